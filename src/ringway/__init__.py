@@ -1,0 +1,27 @@
+"""Train one PyTorch model across the machines and accelerators you already have.
+
+`import torch` imports this file too, through the backend's entry point, so every public name is
+loaded on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ringway._core.errors import JobError
+
+__all__ = ["JobError"]
+
+_HOMES = {"JobError": "ringway._core.errors"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("ringway")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'ringway' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

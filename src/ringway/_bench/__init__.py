@@ -1,0 +1,1 @@
+"""Time to quality on fixed tasks, and micro-benchmarks."""

@@ -1,0 +1,1 @@
+"""The `ringway` backend of torch.distributed. `import torch` runs this file: keep it empty."""

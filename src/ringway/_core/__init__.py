@@ -1,0 +1,1 @@
+"""Settings, errors, units and contracts. Nothing here imports torch."""

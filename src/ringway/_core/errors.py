@@ -1,0 +1,11 @@
+"""The errors that Ringway raises on purpose."""
+
+
+class JobError(RuntimeError):
+    """The job cannot go on: ranks disagree, or one is gone or did not answer in time."""
+
+    __module__ = "ringway"
+
+
+class UsageError(ValueError):
+    """A flag, setting or file cannot be used. The command line prints it with no traceback."""
