@@ -1,0 +1,45 @@
+"""The `ringway` command. Commands import their heavy parts when called, so that help is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import ringway
+from ringway._cli.bench import bench
+from ringway._cli.run import run
+from ringway._core.errors import UsageError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+# Whatever follows the script is the script's, even a flag that `run` knows.
+app.command(no_args_is_help=True, context_settings={"allow_interspersed_args": False})(run)
+app.command()(bench)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"ringway {ringway.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _ringway(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Train one PyTorch model across the machines and accelerators you already have."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="ringway")
+    except UsageError as error:
+        print(f"ringway: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,104 @@
+"""What to start on this host, and the variables that tell each rank who it is."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+
+from ringway._core import settings
+from ringway._core.cores import usable_cores
+from ringway._core.errors import UsageError
+
+_THREAD_POOLS = ("OMP", "MKL", "OPENBLAS", "NUMEXPR")
+
+
+@dataclass(frozen=True)
+class Job:
+    """This host's share of a job: `ranks` copies of `command`, a program with its arguments."""
+
+    command: list[str]
+    ranks: int
+    _: KW_ONLY
+    bandwidth: int | None = None
+    """Bits per second of a shaped link in front of each rank."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Variables for the ranks, on top of the launcher's own."""
+    grace: float = 1.5
+    """Seconds between asking the ranks to end and killing them."""
+    hosts: int = 1
+    host_index: int | None = None
+    """This host's place among them. With None, hosts are numbered as they arrive."""
+    store_address: str | None = None
+    store_port: int | None = None
+    run_id: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.command:
+            raise UsageError("a job needs a command to run")
+        if self.ranks < 1:
+            raise UsageError(f"a job needs at least 1 rank on each host, not {self.ranks}")
+        if self.hosts < 1:
+            raise UsageError(f"a job needs at least 1 host, not {self.hosts}")
+        if not 0 <= self.grace <= 86400:
+            raise UsageError(f"--grace must be from 0 to 86400 seconds, not {self.grace:g}")
+        if self.host_index is not None and not 0 <= self.host_index < self.hosts:
+            raise UsageError(
+                f"--node-rank must be from 0 to {self.hosts - 1} with --nnodes {self.hosts}, "
+                f"not {self.host_index}"
+            )
+        if self.store_port is not None and not 1 <= self.store_port <= 65535:
+            raise UsageError(f"the store's port must be from 1 to 65535, not {self.store_port}")
+        if self.bandwidth is not None and self.hosts > 1:
+            raise UsageError(
+                "--bandwidth imitates several hosts on this one, so --nnodes must be 1, "
+                f"not {self.hosts}"
+            )
+        if not shutil.which(self.command[0], path=self.env.get("PATH")):
+            raise UsageError(f"cannot run {self.command[0]!r}: no such executable file or command")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where this host's ranks stand in the whole job, and where they find the store."""
+
+    store_address: str
+    store_port: int
+    world_size: int
+    host_index: int = 0
+    first_rank: int = 0
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+def rank_environment(job: Job, placement: Placement, local_rank: int) -> dict[str, str]:
+    """All the variables of one rank: our defaults, then the user's, then torchrun's."""
+    given = {**os.environ, **job.env}
+    defaults = {"PYTHONUNBUFFERED": "1", "TORCH_NCCL_ASYNC_ERROR_HANDLING": "1"}
+    # The other pools follow OpenMP's count unless given their own, and PyTorch lets MKL's
+    # override it. So a user who has set OpenMP's has set them all.
+    if "OMP_NUM_THREADS" not in given:
+        threads = max(1, usable_cores() // job.ranks)
+        defaults |= {f"{pool}_NUM_THREADS": str(threads) for pool in _THREAD_POOLS}
+    if placement.store_address == "127.0.0.1":
+        defaults["GLOO_SOCKET_IFNAME"] = "lo"  # Or Gloo listens where the host's name points.
+
+    rank = placement.first_rank + local_rank
+    identity = {
+        "RANK": rank,
+        "WORLD_SIZE": placement.world_size,
+        "LOCAL_RANK": local_rank,
+        "LOCAL_WORLD_SIZE": job.ranks,
+        "GROUP_RANK": placement.host_index,
+        "GROUP_WORLD_SIZE": job.hosts,
+        "ROLE_NAME": "default",
+        "ROLE_RANK": rank,
+        "ROLE_WORLD_SIZE": placement.world_size,
+        "MASTER_ADDR": placement.store_address,
+        "MASTER_PORT": placement.store_port,
+        "TORCHELASTIC_RUN_ID": job.run_id or placement.run_id,
+        "TORCHELASTIC_RESTART_COUNT": 0,
+        "TORCHELASTIC_MAX_RESTARTS": 0,
+        "TORCHELASTIC_USE_AGENT_STORE": False,  # Rank 0 hosts the store.
+        settings.SUPERVISED: 1,
+    }
+    return defaults | given | {name: str(value) for name, value in identity.items()}

@@ -1,0 +1,31 @@
+"""Imitate hosts with network namespaces."""
+
+import contextlib
+import functools
+
+from ringway._core.errors import UsageError
+from ringway._launch import links
+from support.tools import unavailable
+
+
+@functools.cache
+def _refusal():
+    try:
+        with links.network(1, 10**9):
+            return None
+    except UsageError as error:
+        return str(error)
+
+
+def require_namespaces():
+    """Skip the test, except in CI, where the kernel or its tools cannot make shaped links."""
+    if reason := _refusal():
+        unavailable(reason)
+
+
+@contextlib.contextmanager
+def hosts(count, bandwidth=None):
+    """`count` hosts on a switch. Start any number of commands in each with `host.prefix`."""
+    require_namespaces()
+    with links.network(count, bandwidth) as made:
+        yield made
