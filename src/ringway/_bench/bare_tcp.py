@@ -1,0 +1,76 @@
+"""The ceiling: plain sockets on which each rank streams to the next, all at once."""
+
+import os
+import select
+import socket
+from contextlib import suppress
+from functools import partial
+
+import torch
+import torch.distributed as dist
+
+from ringway._bench.buffers import Buffers
+from ringway._bench.peers import Call
+from ringway._core import ports
+from ringway._core.errors import JobError
+
+
+class BareTcp:
+    """A Peer whose only collective is sendrecv. All ranks make it together."""
+
+    transport = "tcp"
+
+    def __init__(self) -> None:
+        self._workers = dist.get_world_size()
+        self._before = (dist.get_rank() - 1) % self._workers
+        after = (dist.get_rank() + 1) % self._workers
+        with ports.listen(_own_address()) as listener:
+            addresses = [("", 0)] * self._workers
+            dist.all_gather_object(addresses, listener.getsockname()[:2])
+            self._outgoing = socket.create_connection(addresses[after])
+            dist.all_gather_object(addresses, self._outgoing.getsockname()[:2])
+            self._incoming = _accept_from(listener, addresses[self._before])
+        self._outgoing.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._outgoing.setblocking(False)
+        self._incoming.setblocking(False)
+        self.barrier: Call = self._pass_token
+
+    def bind(self, buffers: Buffers) -> Call:
+        send, receive = (
+            tensor.view(torch.uint8).numpy().data for tensor in (buffers.send, buffers.receive)
+        )
+        return partial(self._exchange, send, receive)
+
+    def _pass_token(self) -> None:
+        for _ in range(self._workers - 1):
+            self._exchange(memoryview(b"."), memoryview(bytearray(1)))
+
+    def _exchange(self, send: memoryview, receive: memoryview) -> None:
+        while send or receive:
+            readable, writable, _ = select.select(
+                [self._incoming] if receive else [], [self._outgoing] if send else [], []
+            )
+            with suppress(BlockingIOError):
+                if writable:
+                    send = send[self._outgoing.send(send) :]
+                if readable:
+                    received = self._incoming.recv_into(receive)
+                    if not received:
+                        raise JobError(f"rank {self._before} closed its bare TCP connection")
+                    receive = receive[received:]
+
+
+def _own_address() -> str:
+    """The local address on the route to rank 0. Connecting a UDP socket sends nothing."""
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.connect((os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])))
+        return str(probe.getsockname()[0])
+
+
+def _accept_from(listener: socket.socket, address: tuple[str, int]) -> socket.socket:
+    """The connection from one address and port. Strays are dropped."""
+    while True:
+        connection, origin = listener.accept()
+        if origin[:2] == address:
+            return connection
+        connection.close()

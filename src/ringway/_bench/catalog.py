@@ -1,0 +1,85 @@
+"""What can be measured, by name. `ringway --help` reads this file, so it imports little."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from ringway._core.errors import UsageError
+
+TASKS = ("digits", "mnist", "fashion-mnist")
+DDP_STEP = "ddp-step"
+COLLECTIVES = (
+    "allreduce",
+    "reduce",
+    "broadcast",
+    "allgather",
+    "reducescatter",
+    "alltoall",
+    "gather",
+    "scatter",
+    "barrier",
+    "sendrecv",
+)
+BENCHMARKS = (*TASKS, DDP_STEP, *COLLECTIVES)
+
+TORCH_BACKENDS = ("ringway", "gloo")
+BACKENDS = (*TORCH_BACKENDS, "mpi4py", "tcp")
+
+
+class Dtype(NamedTuple):
+    itemsize: int
+    exact: int  # Every whole number from 0 to this one is held exactly.
+    in_mpi: bool = True
+
+
+DTYPES = {
+    "float32": Dtype(4, 2**24),
+    "float64": Dtype(8, 2**53),
+    "float16": Dtype(2, 2**11, in_mpi=False),
+    "bfloat16": Dtype(2, 2**8, in_mpi=False),
+    "int8": Dtype(1, 2**7 - 1),
+    "uint8": Dtype(1, 2**8 - 1),
+    "int32": Dtype(4, 2**31 - 1),
+    "int64": Dtype(8, 2**62),
+}
+
+_ALIASES = {
+    "bcast": "broadcast",
+    "ddp": DDP_STEP,
+    "mpi": "mpi4py",
+    "float": "float32",
+    "fp32": "float32",
+    "double": "float64",
+    "fp64": "float64",
+    "half": "float16",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+}
+
+
+def resolve(text: str, names: Iterable[str], what: str) -> str:
+    """The one of `names` that `text` spells, whatever its case, hyphens and underscores."""
+    names = tuple(names)
+    spellings: Mapping[str, str] = {_bare(name): name for name in names} | _ALIASES
+    name = spellings.get(_bare(text))
+    if name is None or name not in names:
+        raise UsageError(f"{what} must be one of {', '.join(names)}, not {text!r}")
+    return name
+
+
+def _bare(name: str) -> str:
+    return name.strip().lower().replace("-", "").replace("_", "")
+
+
+def chunks(collective: str, workers: int) -> int:
+    """Into how many equal chunks a collective cuts its largest buffer for the caller."""
+    chunked = ("allgather", "reducescatter", "alltoall", "gather", "scatter")
+    return workers if collective in chunked else 1
+
+
+def bus_factor(collective: str, workers: int) -> float:
+    """The bytes that must cross the busiest link for each byte of size, as in nccl-tests."""
+    if collective == "allreduce":
+        return 2 * (workers - 1) / workers
+    if collective in ("broadcast", "reduce", "sendrecv"):
+        return 1.0
+    return (workers - 1) / workers

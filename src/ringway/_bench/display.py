@@ -1,0 +1,97 @@
+"""Show a sweep as it runs: results on stdout, and all else on stderr."""
+
+import math
+import sys
+from types import TracebackType
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+from rich.text import Text
+
+from ringway._bench import catalog, tables
+from ringway._bench.events import Progress
+from ringway._bench.plan import Plan
+from ringway._bench.records import Record
+
+_SECONDS_BETWEEN_PLAIN_LINES = 2.0
+
+
+class Display:
+    """The runner's Observer. A terminal gets a live bar, and anything else plain lines."""
+
+    _plan: Plan
+
+    def __init__(self, *, as_json: bool) -> None:
+        self._as_json = as_json
+        self._runs: list[Record] = []
+        self._printed = -math.inf
+        self._headed = False
+        self._console = Console(stderr=True)
+        self._bar = progress.Progress(
+            progress.TextColumn("{task.description}"),
+            progress.BarColumn(bar_width=None),
+            progress.TextColumn("{task.fields[state]}"),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,  # The ranks want the cores.
+            redirect_stdout=False,
+        )
+        self._row = self._bar.add_task("", state="")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
+    ) -> None:
+        self._stop_bar()
+        if self._runs and kind is None and not self._as_json:
+            print("", *tables.times_to_target(self._runs), sep="\n", flush=True)
+
+    def started(self, plan: Plan) -> None:
+        self._plan, self._printed, self._headed = plan, -math.inf, False
+        self.note(f"{tables.title(plan)}: {', '.join(plan.backends)}")
+        # Nothing is drawn during a micro-benchmark, which drawing would disturb.
+        if plan.benchmark in catalog.TASKS and self._console.is_interactive:
+            self._bar.update(
+                self._row, description=plan.backends[0], total=1, completed=0, state="starting"
+            )
+            self._bar.start()
+
+    def progressed(self, at: Progress) -> None:
+        quality = "" if at.quality is None else f", {at.quality:.2%} of {at.target:.2%}"
+        state = f"epoch {at.epoch}, step {at.step}/{at.steps}, {at.seconds:.1f} s{quality}"
+        if self._bar.live.is_started:
+            self._bar.update(self._row, total=at.steps, completed=at.step, state=state)
+        elif at.seconds - self._printed >= _SECONDS_BETWEEN_PLAIN_LINES:
+            self._printed = at.seconds
+            self.note(f"  {state}")
+
+    def recorded(self, comparison: list[Record]) -> None:
+        self._stop_bar()
+        if self._plan.benchmark in catalog.TASKS:
+            self._runs += comparison
+        for record in comparison:
+            if record.error:
+                self.note(f"  {record.backend} failed: {record.error}")
+            elif record.training:
+                self.note(f"  {record.status}: {record.quality:.2%} after {record.seconds:.2f} s")
+
+        if self._as_json:
+            print(*(record.model_dump_json() for record in comparison), sep="\n", flush=True)
+        elif rows := list(tables.rows(self._plan, comparison)):
+            if not self._headed:
+                self._headed = True
+                print(f"\n{tables.title(self._plan)}\n{tables.heading(self._plan)}")
+            print(*rows, sep="\n", flush=True)
+
+    def note(self, text: str) -> None:
+        if self._bar.live.is_started:
+            self._console.print(Text(text), soft_wrap=True)
+        else:
+            print(text, file=sys.stderr, flush=True)
+
+    def _stop_bar(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()

@@ -1,0 +1,213 @@
+"""Turn the command's flags into plans, and refuse what cannot be run before anything starts."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import psutil
+
+from ringway._bench import catalog, mpi
+from ringway._bench.plan import Plan
+from ringway._core import settings
+from ringway._core.cores import usable_cores
+from ringway._core.errors import UsageError
+from ringway._core.units import format_size, parse_bandwidth, parse_size
+
+MOST_WORKERS = 64
+LARGEST_SIZE = 16 * 2**30
+LONGEST_BUDGET = 3600
+DEFAULT_SIZES = "8,64,1K,4K,16K,64K,256K,1M,4M,16M,64M,128M"
+_COLLECTIVE_BUDGET = 0.3
+_DDP_STEP_BUDGET = 3.0
+_LONGEST_DEFAULT_TRANSFER = 0.25  # Seconds on a shaped link.
+_BYTES_FOR_PYTORCH = 160 * 2**20  # What a rank holds before it has any buffer.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The flags as they were typed. None stands for a flag that was left out."""
+
+    benchmark: str = "digits"
+    workers: str = "2"
+    backend: str | None = None
+    transport: str | None = None
+    bandwidth: str | None = None
+    sizes: str | None = None
+    dtype: str | None = None
+    budget: float | None = None
+    epochs: int | None = None
+    target: float | None = None
+    seed: int | None = None
+
+
+def make_plans(options: Options, note: Callable[[str], None]) -> list[Plan]:
+    """One plan for each job, in running order. `note` is told what a default leaves out."""
+    settings.validate()
+    benchmark = catalog.resolve(options.benchmark, catalog.BENCHMARKS, "the benchmark")
+    _refuse_foreign_flags(benchmark, options)
+    _refuse_out_of_range(options)
+    transport = settings.transport()
+    if options.transport is not None:
+        transport = catalog.resolve(options.transport, settings.TRANSPORTS, "--transport")
+    bandwidths: list[int | None] = [None]
+    if options.bandwidth is not None:
+        bandwidths = list(dict.fromkeys(map(parse_bandwidth, options.bandwidth.split(","))))
+        if transport in ("shm", "mpi"):
+            raise UsageError(f"--bandwidth shapes TCP links, which transport {transport} avoids")
+    if transport == "mpi" and mpi.mpiexec() is None:
+        raise UsageError(f"transport mpi needs mpi4py and mpiexec; try `{mpi.INSTALL}`")
+    dtype = catalog.resolve(options.dtype or "float32", catalog.DTYPES, "--dtype")
+    worker_counts = _worker_counts(options.workers)
+    if benchmark == "sendrecv" and 1 in worker_counts:
+        raise UsageError("sendrecv needs at least 2 workers, not 1")
+
+    plans: list[Plan] = []
+    for bandwidth, workers in product(bandwidths, worker_counts):
+        plan = Plan(
+            benchmark=benchmark,
+            workers=workers,
+            backends=(),
+            transport=transport,
+            bandwidth=bandwidth,
+            dtype=dtype,
+        )
+        plans += _complete(plan, _backends(plan, options.backend, note), options)
+    for plan in plans:
+        _refuse_too_large(plan)
+    return plans
+
+
+def _complete(plan: Plan, backends: tuple[str, ...], options: Options) -> Iterator[Plan]:
+    """A micro-benchmark's backends share one job. A task has a job for each."""
+    threads = max(1, usable_cores() // plan.workers)
+    if plan.benchmark in catalog.TASKS:
+        recipe = {"epochs": options.epochs, "target": options.target, "seed": options.seed or 0}
+        for backend in backends:
+            yield plan.model_copy(update={"backends": (backend,), "threads": threads, **recipe})
+    elif plan.benchmark == catalog.DDP_STEP:
+        budget = options.budget or _DDP_STEP_BUDGET
+        yield plan.model_copy(update={"backends": backends, "threads": threads, "budget": budget})
+    else:
+        # One thread, since OpenMP's would still spin from a check while the clock runs.
+        budget, counts = options.budget or _COLLECTIVE_BUDGET, _counts(plan, options.sizes)
+        yield plan.model_copy(update={"backends": backends, "budget": budget, "counts": counts})
+
+
+def _refuse_foreign_flags(benchmark: str, options: Options) -> None:
+    sized = [name for name in catalog.COLLECTIVES if name != "barrier"]
+    for flags, takers in (
+        (("sizes", "dtype"), sized),
+        (("budget",), (catalog.DDP_STEP, *catalog.COLLECTIVES)),
+        (("epochs", "target", "seed"), catalog.TASKS),
+    ):
+        for flag in flags:
+            if getattr(options, flag) is not None and benchmark not in takers:
+                raise UsageError(f"--{flag} is for {', '.join(takers)}, not for {benchmark}")
+
+
+def _refuse_out_of_range(options: Options) -> None:
+    if options.budget is not None and not 0 < options.budget <= LONGEST_BUDGET:
+        raise UsageError(
+            f"--budget must be above 0 and at most {LONGEST_BUDGET} seconds, not {options.budget:g}"
+        )
+    if options.target is not None and not 0 < options.target <= 1:
+        raise UsageError(f"--target must be above 0 and at most 1, not {options.target:g}")
+    if options.epochs is not None and options.epochs < 1:
+        raise UsageError(f"--epochs must be at least 1, not {options.epochs}")
+    if options.seed is not None and not 0 <= options.seed < 2**32:
+        raise UsageError(f"--seed must be from 0 to {2**32 - 1}, not {options.seed}")
+
+
+def _refuse_too_large(plan: Plan) -> None:
+    size = max(plan.counts, default=0) * catalog.chunks(plan.benchmark, plan.workers)
+    size *= catalog.DTYPES[plan.dtype].itemsize
+    # Input, output and a backend's scratch copy; bare TCP has two of its own, up to twice as long.
+    copies = 3 + 4 * ("tcp" in plan.backends)
+    needed = plan.workers * (_BYTES_FOR_PYTORCH + copies * size)
+    available = psutil.virtual_memory().available
+    if needed > available:
+        raise UsageError(
+            f"{plan.benchmark} with --workers {plan.workers} needs about {format_size(needed)} of "
+            f"memory, and {format_size(available)} is available; ask for fewer workers"
+            + (" or smaller --sizes" if size else "")
+        )
+
+
+def _worker_counts(text: str) -> list[int]:
+    items = [item.strip() for item in text.split(",")]
+    if not all(re.fullmatch("[0-9]{1,4}", i) and 1 <= int(i) <= MOST_WORKERS for i in items):
+        raise UsageError(
+            f"--workers must list numbers from 1 to {MOST_WORKERS}, such as 1,2,4, not {text!r}"
+        )
+    return list(dict.fromkeys(map(int, items)))
+
+
+def _backends(plan: Plan, text: str | None, note: Callable[[str], None]) -> tuple[str, ...]:
+    if text is not None:
+        names = [catalog.resolve(name, catalog.BACKENDS, "--backend") for name in text.split(",")]
+        for name in names:
+            if reason := _obstacle(plan, name):
+                raise UsageError(f"the backend {name} cannot take part: {reason}")
+        return tuple(dict.fromkeys(names))
+
+    names = list(catalog.TORCH_BACKENDS)
+    if plan.benchmark in catalog.COLLECTIVES:
+        if reason := _obstacle(plan, "mpi4py"):
+            note(f"mpi4py is left out: {reason}")
+        else:
+            names.append("mpi4py")
+    if plan.bandwidth is not None and not _obstacle(plan, "tcp"):
+        names.append("tcp")
+    return tuple(names)
+
+
+def _obstacle(plan: Plan, backend: str) -> str | None:
+    """Why a backend cannot take part in a plan, if it cannot."""
+    if backend in catalog.TORCH_BACKENDS:
+        return None
+    if plan.benchmark not in catalog.COLLECTIVES:
+        return (
+            f"{plan.benchmark} runs DDP, which needs ringway or gloo "
+            "(--transport mpi puts ringway on MPI)"
+        )
+    if backend == "tcp":
+        moves_data = plan.workers > 1 and plan.benchmark != "barrier"
+        return None if moves_data else "it needs 2 workers or more, and a collective with data"
+    if plan.bandwidth is not None:
+        return "mpiexec does not start ranks behind the shaped links of --bandwidth"
+    if not catalog.DTYPES[plan.dtype].in_mpi:
+        return f"MPI has no {plan.dtype}"
+    if mpi.mpiexec() is None:
+        return f"mpi4py or mpiexec is not installed; try `{mpi.INSTALL}`"
+    return None
+
+
+def _counts(plan: Plan, text: str | None) -> tuple[int, ...]:
+    """The elements in a chunk for each size, rounded down but to no less than one."""
+    if plan.benchmark == "barrier":
+        return (0,)
+    sizes = parse_sizes(DEFAULT_SIZES if text is None else text)
+    if text is None and plan.bandwidth is not None:
+        largest = max(sizes[0], plan.bandwidth / 8 * _LONGEST_DEFAULT_TRANSFER)
+        sizes = [size for size in sizes if size <= largest]
+    unit = catalog.DTYPES[plan.dtype].itemsize * catalog.chunks(plan.benchmark, plan.workers)
+    return tuple(dict.fromkeys(max(1, size // unit) for size in sizes))
+
+
+def parse_sizes(text: str) -> list[int]:
+    """Bytes from a comma list of sizes and ranges. `1M-8M` doubles from one end to the other."""
+    sizes = []
+    for item in text.split(","):
+        ends = [parse_size(end) for end in re.split(r"(?<=.)(?:-|\.\.|:)(?=.)", item, maxsplit=1)]
+        size, last = ends[0], ends[-1]
+        if not 1 <= size <= last <= LARGEST_SIZE:
+            raise UsageError(
+                f"--sizes must be from 1 B to {format_size(LARGEST_SIZE)}, and a range must "
+                f"rise, as 8-64KiB does; not {item!r}"
+            )
+        while size < last:
+            sizes.append(size)
+            size *= 2
+        sizes.append(last)
+    return sizes

@@ -1,0 +1,32 @@
+"""What one job measures. The command makes plans, and hands each to its ranks as JSON."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Plan(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    benchmark: str
+    workers: int
+    backends: tuple[str, ...]
+    transport: str = "auto"
+    bandwidth: int | None = None  # Bits a second.
+    threads: int = 1  # PyTorch's, on each rank.
+
+    # Micro-benchmarks.
+    budget: float = 0.0  # Seconds for each backend at each size.
+    counts: tuple[int, ...] = ()  # Elements in a chunk, one entry for each size.
+    dtype: str = "float32"
+
+    # Tasks. None leaves the task's own value.
+    data_dir: Path | None = None
+    epochs: int | None = None
+    target: float | None = None
+    seed: int = 0
+
+    @property
+    def needs_mpi(self) -> bool:
+        """Whether mpiexec must start the ranks."""
+        return "mpi4py" in self.backends or (self.transport == "mpi" and "ringway" in self.backends)

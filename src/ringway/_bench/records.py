@@ -1,0 +1,127 @@
+"""What a run leaves behind: a record, kept as one JSON file."""
+
+import platform
+import uuid
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from ringway._bench.plan import Plan
+from ringway._core.cores import usable_cores
+from ringway._core.errors import UsageError
+
+Status = Literal["reached", "missed", "failed"]
+
+
+class Machine(BaseModel):
+    """Where a run took place."""
+
+    platform: str
+    cores: int
+    versions: dict[str, str]
+
+    @classmethod
+    def here(cls) -> "Machine":
+        versions = {name: metadata.version(name) for name in ("ringway", "torch")}
+        return cls(
+            platform=f"{platform.system()} {platform.release()} {platform.machine()}",
+            cores=usable_cores(),
+            versions={"python": platform.python_version(), **versions},
+        )
+
+
+class Timing(BaseModel):
+    """How a micro-benchmark's median came about, and whether its results were right."""
+
+    rounds: list[float]  # Seconds a call in each round, on the slowest rank.
+    calls: int  # In each round.
+    wrong: int  # Elements, over all ranks.
+    speedup: dict[str, float] = {}  # Each other backend's time over this one's.
+
+
+class Traffic(BaseModel):
+    """nccl-tests' figures for one size. Bandwidths are in bytes a second."""
+
+    size: int
+    count: int
+    dtype: str
+    algbw: float
+    busbw: float
+
+
+class Evaluation(BaseModel):
+    epoch: int
+    seconds: float
+    quality: float
+
+
+class Training(BaseModel):
+    """The recipe of a task's run, and the way to its quality."""
+
+    target: float
+    epoch_limit: int
+    batch: int  # On each worker.
+    learning_rate: float
+    seed: int
+    steps: int
+    curve: list[Evaluation]
+
+
+class Record(BaseModel):
+    """One run. Fields may be added within a format, but none is dropped or changes meaning."""
+
+    format: Literal[1] = 1
+    task: str
+    backend: str
+    transport: str
+    workers: int
+    status: Status
+    seconds: float | None = None
+    quality: float | None = None
+    bandwidth: int | None = None
+    threads: int
+    error: str | None = None
+    traffic: Traffic | None = None
+    timing: Timing | None = None
+    training: Training | None = None
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern=r"^[0-9a-f]{32}$")
+    finished: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    machine: Machine = Field(default_factory=Machine.here)
+
+    @classmethod
+    def of(cls, plan: Plan, backend: str, transport: str, status: Status, **more: Any) -> "Record":
+        return cls(
+            task=plan.benchmark,
+            backend=backend,
+            transport=transport,
+            workers=plan.workers,
+            status=status,
+            bandwidth=plan.bandwidth,
+            threads=plan.threads,
+            **more,
+        )
+
+
+def save(record: Record, folder: Path) -> Path:
+    """Write a record under a name of its own. A reader sees all of it or nothing."""
+    name = f"{record.finished:%Y%m%dT%H%M%S}-{record.task}-{record.backend}-{record.id[:12]}.json"
+    draft = folder / f".{name}.part"
+    try:
+        draft.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        return draft.replace(folder / name)
+    except OSError as error:
+        raise UsageError(f"cannot store a record in {folder}: {error.strerror}") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: Path) -> Record:
+    try:
+        return Record.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = ": ".join([*map(str, first["loc"]), first["msg"]])
+        raise UsageError(f"{path} is not a record that this release reads ({cause})") from error

@@ -1,0 +1,105 @@
+"""Run plans as jobs, one after another, and pass on what their ranks report."""
+
+import re
+import signal
+import sys
+import tempfile
+from pathlib import Path
+from typing import Protocol
+
+from ringway._bench import events, idx, mpi, records
+from ringway._bench.plan import Plan
+from ringway._bench.records import Record
+from ringway._core.errors import UsageError
+from ringway._launch.job import Job
+from ringway._launch.supervisor import run_job
+
+_LAST_LINE_OF_TRACEBACK = re.compile(r"(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception): .*)")
+_INTERRUPTED = {128 + signal.Signals[name] for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")}
+
+
+class Observer(Protocol):
+    def started(self, plan: Plan) -> None: ...
+
+    def progressed(self, progress: events.Progress) -> None: ...
+
+    def recorded(self, comparison: list[Record]) -> None: ...
+
+    def note(self, text: str) -> None:
+        """A line for the user that is no result."""
+
+
+def run_plans(
+    plans: list[Plan], observer: Observer, *, data_dir: Path | None, results: Path | None
+) -> list[Record]:
+    """Run every plan. One that fails leaves failed records, and the rest still run."""
+    if results is not None:
+        _prepare(results)
+    data_set = idx.DATA_SETS.get(plans[0].benchmark)
+    folder = idx.locate(data_set, data_dir, observer.note) if data_set else None
+    return [
+        record
+        for plan in plans
+        for record in _run(plan.model_copy(update={"data_dir": folder}), observer, results)
+    ]
+
+
+def _prepare(results: Path) -> None:
+    """Learn before the run, not after it, that its records cannot be stored."""
+    try:
+        results.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=results).close()
+    except OSError as error:
+        raise UsageError(
+            f"--results must be a folder that can be written, and {results} is not: "
+            f"{error.strerror}"
+        ) from error
+
+
+def _run(plan: Plan, observer: Observer, results: Path | None) -> list[Record]:
+    kept: list[Record] = []
+    errors: list[str] = []
+
+    def keep(comparison: list[Record]) -> None:
+        kept.extend(comparison)
+        if results is not None:
+            for record in comparison:
+                records.save(record, results)
+        observer.recorded(comparison)
+
+    def on_line(rank: int, _stream: str, line: str) -> None:
+        match events.parse(line):
+            case events.Progress() as progress:
+                observer.progressed(progress)
+            case events.Result() as result:
+                keep(result.records)
+            case None:
+                observer.note(f"[{'mpiexec' if plan.needs_mpi else rank}] {line.rstrip()}")
+                if error := _LAST_LINE_OF_TRACEBACK.match(line):
+                    errors.append(error[1])
+
+    observer.started(plan)
+    status = run_job(_job(plan), on_line)
+    if status != 0:
+        cause = ": ".join([f"the job ended with status {status}", *errors[:1]])
+        keep([Record.of(plan, b, plan.transport, "failed", error=cause) for b in plan.backends])
+    if status in _INTERRUPTED:  # The supervisor took the signal, which was meant for the sweep.
+        raise SystemExit(status)
+    return kept
+
+
+def _job(plan: Plan) -> Job:
+    # -P: a file in the user's folder must not stand in for a module of ours or of Python's.
+    command = [sys.executable, "-P", "-m", "ringway._bench.worker", plan.model_dump_json()]
+    environment = {
+        "OMP_NUM_THREADS": str(plan.threads),
+        "RINGWAY_TRANSPORT": plan.transport,
+        "RINGWAY_REPLACE": "",  # Or "gloo" would be Ringway too.
+    }
+    if not plan.needs_mpi:
+        return Job(command, plan.workers, bandwidth=plan.bandwidth, env=environment)
+    # The supervisor watches mpiexec, which watches the ranks.
+    mpiexec = mpi.mpiexec()
+    assert mpiexec is not None, "a plan needs MPI only where it is installed"
+    command = [mpiexec, "-n", str(plan.workers), *command]
+    return Job(command, 1, env=environment | mpi.environment(plan))

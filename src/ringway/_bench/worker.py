@@ -1,0 +1,60 @@
+"""One rank of a benchmark: `python -m ringway._bench.worker PLAN`."""
+
+import os
+import sys
+
+import torch
+import torch.distributed as dist
+from torch._C._distributed_c10d import TCPStore
+
+from ringway._bench import catalog, collectives, ddp_step, events, training
+from ringway._bench.plan import Plan
+from ringway._core import ports
+
+
+def main(plan: Plan) -> None:
+    torch.set_num_threads(plan.threads)
+    if plan.benchmark in catalog.TASKS:
+        run, default_backend = training.run, plan.backends[0]
+    elif plan.benchmark == catalog.DDP_STEP:
+        run, default_backend = ddp_step.run, "gloo"
+    else:
+        run, default_backend = collectives.run, "gloo"
+
+    rank, workers = _place(plan)
+    store = _store(rank, workers)
+    dist.init_process_group(default_backend, store=store, rank=rank, world_size=workers)
+    for event in run(plan):
+        if rank == 0:
+            events.emit(event)
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+def _place(plan: Plan) -> tuple[int, int]:
+    """This process's rank, and the number of ranks."""
+    if not plan.needs_mpi:
+        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    from mpi4py import MPI
+
+    rank, workers = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
+    if workers != plan.workers:
+        sys.exit(
+            f"mpiexec started {plan.workers} ranks and mpi4py sees {workers}: "
+            "the two belong to different MPI installations"
+        )
+    # What these hold describes mpiexec, which was started as a job of one rank.
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank))
+    os.environ.update(WORLD_SIZE=str(workers), LOCAL_WORLD_SIZE=str(workers))
+    return rank, workers
+
+
+def _store(rank: int, workers: int) -> TCPStore:
+    """The store, listening on the job's address alone. Left to itself it listens on all."""
+    address, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+    listener = ports.listen(address, port).detach() if rank == 0 else None
+    return TCPStore(address, port, workers, is_master=rank == 0, master_listen_fd=listener)
+
+
+if __name__ == "__main__":
+    main(Plan.model_validate_json(sys.argv[1]))
