@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 import ringway
-from ringway._cli.bench import bench
-from ringway._cli.run import run
+from ringway._cli import bench, run
 from ringway._core.errors import UsageError
 
 app = typer.Typer(
@@ -16,9 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-# Whatever follows the script is the script's, even a flag that `run` knows.
-app.command(no_args_is_help=True, context_settings={"allow_interspersed_args": False})(run)
-app.command()(bench)
+app.command(context_settings=run.CONTEXT)(run.run)
+app.command()(bench.bench)
 
 
 def _print_version(asked: bool) -> None:

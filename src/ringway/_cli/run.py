@@ -14,14 +14,21 @@ from ringway._core.errors import UsageError
 from ringway._core.units import parse_bandwidth
 from ringway._launch.job import Job
 
+CONTEXT = {
+    # Whatever follows the script is the script's, even a flag that `run` knows.
+    "allow_interspersed_args": False,
+    # torchrun takes --node_rank as well as --node-rank.
+    "token_normalize_func": lambda flag: flag.replace("_", "-"),
+}
+
 _HOSTS = "Several hosts (torchrun's flags)"
 
 
 def _torchrun(name: str, *short: str, help: str, metavar: str | None = None) -> Any:
-    """An option that torchrun has too: in both its spellings, and as its PET_* variable."""
-    spellings = dict.fromkeys([*short, f"--{name}", f"--{name.replace('-', '_')}"])
+    """An option that torchrun has too. Kubeflow sets these through PET_* variables."""
     return typer.Option(
-        *spellings,
+        *short,
+        f"--{name}",
         help=help,
         metavar=metavar,
         envvar=f"PET_{name.replace('-', '_').upper()}",
@@ -31,10 +38,10 @@ def _torchrun(name: str, *short: str, help: str, metavar: str | None = None) -> 
 
 
 def run(
-    command: Annotated[
-        list[str],
-        typer.Argument(metavar="SCRIPT [ARGS]...", help="The script, and its own arguments."),
-    ],
+    script: Annotated[str, typer.Argument(metavar="SCRIPT", help="What each rank runs.")],
+    args: Annotated[
+        list[str] | None, typer.Argument(metavar="ARGS", help="The script's own arguments.")
+    ] = None,
     ranks: Annotated[
         str,
         _torchrun(
@@ -93,7 +100,7 @@ def run(
         raise UsageError("several hosts need a port that they all know, so it cannot be 0")
 
     job = Job(
-        _program(command, module=module, no_python=no_python),
+        _program([script, *(args or [])], module=module, no_python=no_python),
         _count_ranks(ranks),
         bandwidth=None if bandwidth is None else parse_bandwidth(bandwidth),
         grace=grace,

@@ -79,7 +79,7 @@ def rank_environment(job: Job, placement: Placement, local_rank: int) -> dict[st
     if "OMP_NUM_THREADS" not in given:
         threads = max(1, usable_cores() // job.ranks)
         defaults |= {f"{pool}_NUM_THREADS": str(threads) for pool in _THREAD_POOLS}
-    if placement.store_address == "127.0.0.1":
+    if job.hosts == 1 and placement.store_address in ("127.0.0.1", "localhost"):
         defaults["GLOO_SOCKET_IFNAME"] = "lo"  # Or Gloo listens where the host's name points.
 
     rank = placement.first_rank + local_rank

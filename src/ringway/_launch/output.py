@@ -81,25 +81,19 @@ class _Cutter:
 
 
 def pump(pipes: Mapping[int, Source], sink: Sink) -> None:
-    """Move output from the pipes to the sink until all have ended, and close them."""
+    """Move output from the pipes to the sink until all have ended."""
     cutters = {fd: _Cutter(source, sink) for fd, source in pipes.items()}
-    try:
-        with selectors.DefaultSelector() as selector:
-            for fd in cutters:
-                selector.register(fd, selectors.EVENT_READ)
-            while cutters:
-                due = [cutter.preview_at for cutter in cutters.values() if cutter.preview_at]
-                for key, _ in selector.select(min(due) - time.monotonic() if due else None):
-                    if data := os.read(key.fd, 1 << 16):
-                        cutters[key.fd].feed(data)
-                    else:
-                        cutters[key.fd].finish()
-                        selector.unregister(key.fd)
-                        del cutters[key.fd]
-                        os.close(key.fd)
-                for cutter in cutters.values():
-                    if cutter.preview_at and cutter.preview_at <= time.monotonic():
-                        cutter.preview()
-    finally:
+    with selectors.DefaultSelector() as selector:
         for fd in cutters:
-            os.close(fd)
+            selector.register(fd, selectors.EVENT_READ)
+        while cutters:
+            due = [cutter.preview_at for cutter in cutters.values() if cutter.preview_at]
+            for key, _ in selector.select(min(due) - time.monotonic() if due else None):
+                if data := os.read(key.fd, 1 << 16):
+                    cutters[key.fd].feed(data)
+                else:
+                    selector.unregister(key.fd)
+                    cutters.pop(key.fd).finish()
+            for cutter in cutters.values():
+                if cutter.preview_at and cutter.preview_at <= time.monotonic():
+                    cutter.preview()

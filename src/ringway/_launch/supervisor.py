@@ -86,44 +86,54 @@ class _Attempt:
         self._sink = sink
         self._events: SimpleQueue[_Event] = SimpleQueue()  # The queue that handlers may put to.
         self._running = {seat.rank for seat in taken}
+        self._pipes: dict[int, Source] = {}
+        self._exit_watcher = threading.Thread(target=self._watch_exits, daemon=True)
         self._ending: Ending | None = None
         self._deadline: float | None = None
         self._output: _OutputEnded | None = None
 
     def run(self) -> Ending | None:
         with _signals_into(self._events):
-            with contextlib.closing(self._start()):
+            self._start()
+            with contextlib.closing(self._keeper):
                 while self._running and self._handle_next():
                     pass
-                self._keeper.send_signal(signal.SIGKILL)
+                self._signal_ranks(signal.SIGKILL)
             self._running.clear()
-            self._wait_at_most(_OUTPUT_PATIENCE if self.interrupted else None)
-            while self._output is None and self._handle_next():
-                pass
-        if self._output and self._output.error:
-            raise self._output.error
+            self._exit_watcher.join()
+            self._finish_output()
         return self._ending
 
-    def _start(self) -> Keeper:
-        pipes: dict[int, Source] = {}
+    def _start(self) -> None:
         starts = []
         for seat in self._seats:
             (stdout, their_stdout), (stderr, their_stderr) = os.pipe(), os.pipe()
-            pipes |= {stdout: Source(seat.rank, "stdout"), stderr: Source(seat.rank, "stderr")}
+            self._pipes[stdout] = Source(seat.rank, "stdout")
+            self._pipes[stderr] = Source(seat.rank, "stderr")
             starts.append(Start(seat.rank, seat.argv, seat.env, their_stdout, their_stderr))
         self._keeper = Keeper(starts)
-        threading.Thread(target=self._watch_exits, daemon=True).start()
-        threading.Thread(target=self._relay_output, args=[pipes], daemon=True).start()
-        return self._keeper
+        self._exit_watcher.start()
+        threading.Thread(target=self._relay_output, daemon=True).start()
+
+    def _finish_output(self) -> None:
+        """Let the last lines out, however slow the reader, unless the user wants us gone."""
+        self._wait_at_most(_OUTPUT_PATIENCE if self.interrupted else None)
+        while self._output is None:
+            if not self._handle_next():
+                return  # The pipes stay open, for the thread that is stuck with them.
+        for fd in self._pipes:
+            os.close(fd)
+        if self._output.error:
+            raise self._output.error
 
     def _watch_exits(self) -> None:
         for ended in self._keeper.exits():
             self._events.put(ended)
         self._events.put(_KeeperGone())
 
-    def _relay_output(self, pipes: dict[int, Source]) -> None:
+    def _relay_output(self) -> None:
         try:
-            pump(pipes, self._sink)
+            pump(self._pipes, self._sink)
         except BaseException as error:
             self._events.put(_OutputEnded(error))
         else:
@@ -144,7 +154,7 @@ class _Attempt:
             case signal.Signals():
                 self._on_signal(event)
             case _KeeperGone() if self._running:
-                # The kernel has killed the ranks. Their children may still hold the pipes.
+                # The kernel has killed the ranks. A daemon of theirs may hold the pipes for ever.
                 self._running.clear()
                 self.interrupted = True
                 self._end(Ending(1, "the ranks' parent process was killed, and they with it"))
