@@ -1,6 +1,6 @@
 """What can be measured, by name. `ringway --help` reads this file, so it imports little."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ringway._core.errors import UsageError
@@ -19,6 +19,7 @@ COLLECTIVES = (
     "barrier",
     "sendrecv",
 )
+ROOTED = ("reduce", "broadcast", "gather", "scatter")
 BENCHMARKS = (*TASKS, DDP_STEP, *COLLECTIVES)
 
 TORCH_BACKENDS = ("ringway", "gloo")
@@ -59,7 +60,7 @@ _ALIASES = {
 def resolve(text: str, names: Iterable[str], what: str) -> str:
     """The one of `names` that `text` spells, whatever its case, hyphens and underscores."""
     names = tuple(names)
-    spellings: Mapping[str, str] = {_bare(name): name for name in names} | _ALIASES
+    spellings = _ALIASES | {_bare(name): name for name in names}
     name = spellings.get(_bare(text))
     if name is None or name not in names:
         raise UsageError(f"{what} must be one of {', '.join(names)}, not {text!r}")

@@ -71,10 +71,10 @@ def locate(data_set: DataSet, data_dir: Path | None, note: Callable[[str], None]
             break
     else:
         folder = platformdirs.user_cache_path("ringway") / data_set.name
-        for name in FILES:
+        for name, md5 in zip(FILES, data_set.md5s, strict=True):
             if not _find(folder, name):
                 note(f"downloading {data_set.url}{name}.gz to {folder}")
-                _download(data_set, name, folder)
+                _download(data_set, name, md5, folder)
     read(data_set, folder)
     return folder.absolute()
 
@@ -93,11 +93,19 @@ def _find(folder: Path, name: str) -> Path | None:
     return next(filter(os.path.isfile, paths), None)
 
 
-def _download(data_set: DataSet, name: str, folder: Path) -> None:
+def _download(data_set: DataSet, name: str, md5: str, folder: Path) -> None:
     url = f"{data_set.url}{name}.gz"
+
+    def fetch(url: str, draft: str, cache: pooch.Pooch) -> None:
+        """Pooch keeps the draft only if this returns. Its own check would hash the gzip."""
+        pooch.HTTPDownloader()(url, draft, cache)
+        if flaw := _examine(Path(draft), data_set, md5)[1]:
+            raise OSError(f"what arrived {flaw}")
+
     pooch.get_logger().setLevel("WARNING")
+    cache = pooch.create(folder, data_set.url, registry={f"{name}.gz": None})
     try:
-        pooch.create(folder, data_set.url, registry={f"{name}.gz": None}).fetch(f"{name}.gz")
+        cache.fetch(f"{name}.gz", downloader=fetch)
     except OSError as error:  # The errors of requests are among these.
         raise UsageError(
             f"cannot download {url} to {folder}: {error}\n"
@@ -106,26 +114,33 @@ def _download(data_set: DataSet, name: str, folder: Path) -> None:
 
 
 def _verified(data_set: DataSet, folder: Path, name: str, md5: str) -> bytes:
-    cure = f"Put a fresh copy of {data_set.url}{name}.gz in its place."
-    path = _find(folder, name)
-    if path is None:
-        raise UsageError(f"{folder / name}.gz is missing.\n{cure}")
+    path = _find(folder, name) or folder / f"{name}.gz"
+    content, flaw = _examine(path, data_set, md5)
+    if flaw:
+        raise UsageError(
+            f"{path} {flaw}.\nPut a fresh copy of {data_set.url}{name}.gz in its place."
+        )
+    return content
+
+
+def _examine(path: Path, data_set: DataSet, md5: str) -> tuple[bytes, str | None]:
+    """A file's decompressed content, and what is wrong with it if anything is."""
     try:
         with path.open("rb") as file:
             # By content: browsers decompress a download and keep its name.
             compressed = file.peek(2).startswith(b"\x1f\x8b")
             content = (gzip.GzipFile(fileobj=file) if compressed else file).read(_LARGEST_FILE)
-    except EOFError as error:
-        raise UsageError(f"{path} is truncated.\n{cure}") from error
+    except FileNotFoundError:
+        return b"", "is missing"
+    except EOFError:
+        return b"", "is truncated"
     except (OSError, zlib.error) as error:
-        raise UsageError(f"{path} cannot be read: {error}.\n{cure}") from error
+        return b"", f"cannot be read: {error}"
     found = hashlib.md5(content, usedforsecurity=False).hexdigest()
     if found != md5:
-        raise UsageError(
-            f"{path} is truncated, altered or not {data_set.name}'s: "
-            f"its content has MD5 {found}, not {md5}.\n{cure}"
-        )
-    return content
+        flaw = f"is truncated, altered or not {data_set.name}'s"
+        return content, f"{flaw}: its content has MD5 {found}, not {md5}"
+    return content, None
 
 
 def _decode(content: bytes) -> NDArray[np.uint8]:

@@ -80,11 +80,10 @@ class MpiPeer:
 
     def bind(self, buffers: Buffers) -> Call:
         from mpi4py import MPI
-        from mpi4py.util.dtlib import from_numpy_dtype
 
         # With the datatype given, mpi4py need not infer it at each call.
         send, receive = (
-            (array, from_numpy_dtype(array.dtype))
+            (array, MPI.Datatype.fromcode(array.dtype.char))
             for array in (buffers.send.numpy(), buffers.receive.numpy())
         )
         comm, rank, workers = self._comm, buffers.rank, buffers.workers

@@ -37,6 +37,7 @@ class Timing(BaseModel):
     """How a micro-benchmark's median came about, and whether its results were right."""
 
     rounds: list[float]  # Seconds a call in each round, on the slowest rank.
+    mean: float  # Over all calls, so it shows the stalls that a median hides.
     calls: int  # In each round.
     wrong: int  # Elements, over all ranks.
     speedup: dict[str, float] = {}  # Each other backend's time over this one's.

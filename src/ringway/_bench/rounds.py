@@ -10,15 +10,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import repeat
+from typing import NamedTuple
 
 import torch
 import torch.distributed as dist
 
+from ringway._bench import catalog
 from ringway._bench.plan import Plan
 from ringway._bench.records import Record, Timing
 
 _MOST_ROUNDS = 21
 _FEWEST_ROUNDS = 5
+_MOST_CALLS = 2**20  # In a turn.
 
 
 @dataclass(frozen=True)
@@ -36,72 +39,88 @@ class Trial:
     check: Callable[[], int]
 
 
+class _Turn(NamedTuple):
+    """Seconds a call. A call takes as long as it does on the rank where it is slowest."""
+
+    median: float
+    mean: float
+
+
 def compare(plan: Plan, trials: list[Trial]) -> list[Record]:
     """Check, warm up, time and check again. Every rank gets the same records."""
-    wrong = [_count_wrong(trial) for trial in trials]
-    turn = plan.budget / _MOST_ROUNDS
-    estimates = [_warm_up(trial, turn) for trial in trials]
-    calls = [math.ceil(turn / estimate) for estimate in estimates]
+    wrong_before = [_count_wrong(trial) for trial in trials]
+    length = plan.budget / _MOST_ROUNDS
+    estimates = [_warm_up(trial, length) for trial in trials]
+    calls = [min(math.ceil(length / estimate), _MOST_CALLS) for estimate in estimates]
     rounds = min(max(int(plan.budget / max(estimates)), _FEWEST_ROUNDS), _MOST_ROUNDS)
 
-    times: list[list[float]] = [[] for _ in trials]
+    turns: list[list[_Turn]] = [[] for _ in trials]
     for number in range(rounds):
         for place in range(len(trials)):
             which = (number + place) % len(trials)  # Each round, another backend goes first.
-            times[which].append(_take_turn(trials[which], calls[which]))
-    wrong = [before + _count_wrong(trial) for before, trial in zip(wrong, trials, strict=True)]
+            turns[which].append(_take_turn(trials[which], calls[which]))
 
-    medians = {t.backend: statistics.median(s) for t, s in zip(trials, times, strict=True)}
-    records = []
-    for which, trial in enumerate(trials):
-        ours = medians[trial.backend]
-        speedup = {name: theirs / ours for name, theirs in medians.items() if name != trial.backend}
-        timing = Timing(
-            rounds=times[which], calls=calls[which], wrong=wrong[which], speedup=speedup
+    # Data that flows one way lets calls overlap, and then the length of one says nothing.
+    overlap = plan.benchmark in catalog.ROOTED
+    timings = {
+        trial.backend: Timing(
+            rounds=[turn.mean if overlap else turn.median for turn in its_turns],
+            mean=statistics.fmean(turn.mean for turn in its_turns),
+            calls=its_calls,
+            wrong=wrong + _count_wrong(trial),
         )
-        records.append(
-            Record.of(
-                plan,
-                trial.backend,
-                trial.transport,
-                "failed" if timing.wrong else "reached",
-                seconds=ours,
-                timing=timing,
-                error=f"{timing.wrong} elements were wrong" if timing.wrong else None,
-            )
+        for trial, its_turns, its_calls, wrong in zip(
+            trials, turns, calls, wrong_before, strict=True
         )
-    return records
+    }
+    return [_record(plan, trial, timings) for trial in trials]
 
 
-def _warm_up(trial: Trial, turn: float) -> float:
-    """Call for about the length of a turn, and return the seconds that one call took."""
+def _record(plan: Plan, trial: Trial, timings: dict[str, Timing]) -> Record:
+    medians = {backend: statistics.median(timing.rounds) for backend, timing in timings.items()}
+    seconds = medians.pop(trial.backend)
+    timing = timings[trial.backend]
+    timing.speedup = {backend: theirs / seconds for backend, theirs in medians.items()}
+    return Record.of(
+        plan,
+        trial.backend,
+        trial.transport,
+        "failed" if timing.wrong else "reached",
+        seconds=seconds,
+        timing=timing,
+        error=f"wrong elements: {timing.wrong}" if timing.wrong else None,
+    )
+
+
+def _warm_up(trial: Trial, seconds: float) -> float:
+    """Call for about so long, and return the seconds that one call took."""
     calls = 1
-    while (seconds := _take_turn(trial, calls)) * calls < turn:
+    while (mean := _take_turn(trial, calls).mean) * calls < seconds and calls < _MOST_CALLS:
         calls *= 4
-    return seconds
+    return mean
 
 
-def _take_turn(trial: Trial, calls: int) -> float:
-    """The seconds a call on the slowest rank. Calls follow each other with no gap."""
-    call = trial.call
+def _take_turn(trial: Trial, calls: int) -> _Turn:
+    """Make calls with no gap between them."""
+    call, clock = trial.call, time.perf_counter_ns
     gc.disable()  # A collection would bill one backend for the garbage of all.
     trial.align()
-    start = time.perf_counter()
+    ticks = [clock()]
     for _ in repeat(None, calls):
         call()
-    seconds = time.perf_counter() - start
+        ticks.append(clock())
     trial.align()
     gc.enable()
-    return _over_ranks(seconds, dist.ReduceOp.MAX) / calls
+
+    spans = torch.tensor(ticks).diff()
+    slowest = torch.cat([spans, spans.sum(0, keepdim=True)])
+    dist.all_reduce(slowest, dist.ReduceOp.MAX)
+    *each, total = slowest.tolist()
+    return _Turn(median=statistics.median(each) / 1e9, mean=total / calls / 1e9)
 
 
 def _count_wrong(trial: Trial) -> int:
-    wrong = trial.check()
+    wrong = torch.tensor([trial.check()])
     trial.align()
-    return int(_over_ranks(wrong, dist.ReduceOp.SUM))
-
-
-def _over_ranks(value: float, op: dist.ReduceOp.RedOpType) -> float:
-    tensor = torch.tensor([value], dtype=torch.float64)
-    dist.all_reduce(tensor, op)
-    return tensor.item()
+    dist.all_reduce(wrong)
+    return int(wrong)

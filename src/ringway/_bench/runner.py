@@ -4,6 +4,7 @@ import re
 import signal
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -79,7 +80,7 @@ def _run(plan: Plan, observer: Observer, results: Path | None) -> list[Record]:
                     errors.append(error[1])
 
     observer.started(plan)
-    status = run_job(_job(plan), on_line)
+    status = run_job(make_job(plan), on_line)
     if status != 0:
         cause = ": ".join([f"the job ended with status {status}", *errors[:1]])
         keep([Record.of(plan, b, plan.transport, "failed", error=cause) for b in plan.backends])
@@ -88,9 +89,10 @@ def _run(plan: Plan, observer: Observer, results: Path | None) -> list[Record]:
     return kept
 
 
-def _job(plan: Plan) -> Job:
+def make_job(plan: Plan, program: Sequence[str] = ("-m", "ringway._bench.worker")) -> Job:
+    """The job whose ranks each run `python PROGRAM PLAN`."""
     # -P: a file in the user's folder must not stand in for a module of ours or of Python's.
-    command = [sys.executable, "-P", "-m", "ringway._bench.worker", plan.model_dump_json()]
+    command = [sys.executable, "-P", *program, plan.model_dump_json()]
     environment = {
         "OMP_NUM_THREADS": str(plan.threads),
         "RINGWAY_TRANSPORT": plan.transport,

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 
 import torch
 import torch.distributed as dist
@@ -21,14 +22,18 @@ def main(plan: Plan) -> None:
     else:
         run, default_backend = collectives.run, "gloo"
 
-    rank, workers = _place(plan)
-    store = _store(rank, workers)
-    dist.init_process_group(default_backend, store=store, rank=rank, world_size=workers)
+    join(plan, default_backend)
     for event in run(plan):
-        if rank == 0:
+        if dist.get_rank() == 0:
             events.emit(event)
     dist.barrier()
     dist.destroy_process_group()
+
+
+def join(plan: Plan, backend: str) -> None:
+    """Make the default group."""
+    rank, workers = _place(plan)
+    dist.init_process_group(backend, store=_store(rank, workers), rank=rank, world_size=workers)
 
 
 def _place(plan: Plan) -> tuple[int, int]:
@@ -57,4 +62,10 @@ def _store(rank: int, workers: int) -> TCPStore:
 
 
 if __name__ == "__main__":
-    main(Plan.model_validate_json(sys.argv[1]))
+    try:
+        main(Plan.model_validate_json(sys.argv[1]))
+    except KeyboardInterrupt:
+        os._exit(130)
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)  # An orderly exit would wait in MPI_Finalize for ranks that wait for this one.
