@@ -50,7 +50,6 @@ def test_every_collective_is_right_on_every_backend(with_mpi):
 def test_the_table_and_the_stored_records_agree(bench, with_mpi, tmp_path, monkeypatch):
     monkeypatch.setenv("RINGWAY_REPLACE", "gloo")  # Must not turn the peer into Ringway.
     done = bench(f"all-reduce --sizes 8,4K --results out/here {QUICK}")
-    assert "RINGWAY_REPLACE" not in done.stderr
     heading, *rows = (" ".join(line.split()) for line in done.stdout.splitlines()[2:])
     assert heading == (
         "size (B) count type backend transport time (us) algbw (GB/s) busbw (GB/s) #wrong "

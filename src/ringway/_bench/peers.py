@@ -27,16 +27,15 @@ class Peer(Protocol):
         """The blocking call of the buffers' collective, with its arguments worked out."""
 
 
-def transport_of(backend: str, group: dist.ProcessGroup) -> str:
-    if backend == "gloo":
-        return "tcp" if group.size() > 1 else "none"
-    return str(group.transport)  # type: ignore[attr-defined]
+def transport_of(group: dist.ProcessGroup) -> str:
+    """Ringway's groups name their transport, and Gloo has one."""
+    return getattr(group, "transport", "tcp" if group.size() > 1 else "none")
 
 
 class TorchPeer:
     def __init__(self, backend: str) -> None:
         self.group: dist.ProcessGroup = dist.new_group(backend=backend)
-        self.transport = transport_of(backend, self.group)
+        self.transport = transport_of(self.group)
         self.barrier: Call = partial(dist.barrier, group=self.group)
 
     def bind(self, buffers: Buffers) -> Call:

@@ -77,7 +77,7 @@ def run(plan: Plan) -> Iterator[Event]:
         steps=steps,
         curve=curve,
     )
-    transport = transport_of(backend, replica.process_group)
+    transport = transport_of(replica.process_group)
     record = Record.of(
         plan, backend, transport, status, seconds=seconds, quality=quality, training=training
     )

@@ -14,7 +14,7 @@ _MICRO = "Micro-benchmarks"
 
 def bench(
     benchmark: Annotated[
-        str, Argument(metavar="[BENCHMARK]", help=f"One of {', '.join(catalog.BENCHMARKS)}.")
+        str, Argument(metavar="BENCHMARK", help=f"One of {', '.join(catalog.BENCHMARKS)}.")
     ] = "digits",
     workers: Annotated[
         str, Option("--workers", "-n", metavar="N,...", help="The numbers of ranks to try.")
