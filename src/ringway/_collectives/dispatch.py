@@ -1,0 +1,179 @@
+"""Hand a group's calls to its transports, in the order in which they were made."""
+
+import atexit
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from ringway._collectives import staging
+from ringway._collectives.calls import Call
+from ringway._collectives.lane import Lane
+from ringway._collectives.native import NativeTransport
+from ringway._collectives.pending import AllOf, Delivery
+from ringway._collectives.staging import Block
+from ringway._collectives.transport import Pending, Plan, Transport
+from ringway._collectives.work import FINISHED, Completions, MessageWork, Work
+
+MOST_PLANS = 1024
+# How long a rank that leaves in good order stays for calls that it started and never waited for.
+LINGER_SECONDS = 10.0
+
+_open: set["Dispatcher"] = set()
+os.register_at_fork(after_in_child=_open.clear)
+
+
+@atexit.register
+def _close_all() -> None:
+    for dispatcher in list(_open):
+        dispatcher.close()
+
+
+class Dispatcher:
+    """A call goes to the first transport that supports it. The native one supports all."""
+
+    def __init__(
+        self, native: NativeTransport, preferred: Sequence[Transport], timeout: float
+    ) -> None:
+        self.timeout = timeout
+        self.transports: list[Transport] = [*preferred, native]
+        self._native = native
+        self._blocking = any(transport.blocking for transport in preferred)
+        self._plans: dict[Call, Plan] = {}
+        # Python's share of asynchronous calls. While it has any, all later calls queue behind.
+        self._lane = Lane("ringway-staging", native.give_up)
+        self._completions = Completions(native.give_up)
+        self._travelling: dict[Pending, object] = {}
+        self._sweep_at = 0
+        self.recorded: list[Pending] | None = None  # If a list, it gets all that is started.
+        _open.add(self)
+
+    def plan(self, call: Call) -> Plan:
+        if (plan := self._plans.get(call)) is None:
+            if len(self._plans) >= MOST_PLANS:
+                self._plans.clear()
+            plans = (transport.plan(call) for transport in self.transports)
+            plan = self._plans[call] = next(filter(None, plans))
+        return plan
+
+    def clear(self) -> bool:
+        """Whether a call made now may go straight to its transport."""
+        return not self._lane.unfinished and self._completions.hooked is None
+
+    def collective(
+        self,
+        call: Call,
+        blocks: Sequence[Block],
+        results: Sequence[Tensor],
+        asynchronous: bool,
+        timeout: float | None = None,
+    ) -> dist.Work:
+        timeout = timeout or self.timeout
+        self._completions.let_hooks_finish()
+        buffers = staging.addresses(blocks, call.itemsize)
+        if buffers is None or self._lane.unfinished or (asynchronous and self._blocking):
+            tensors = [block.tensor for block in blocks]
+            return self.in_turn(
+                lambda: self.execute(call, blocks, timeout), tensors, results, asynchronous
+            )
+        plan = self.plan(call)
+        if not asynchronous:
+            plan.run(buffers, timeout)
+            if self._travelling:
+                self._sweep()
+            return FINISHED
+        pending = plan.start(buffers, 0, plan.rounds, timeout)
+        self._keep(pending, blocks)
+        return Work(self._record(pending), results, timeout, self._completions)
+
+    def in_turn(
+        self,
+        work: Callable[[], None],
+        tensors: Sequence[Tensor],
+        results: Sequence[Tensor],
+        asynchronous: bool,
+    ) -> dist.Work:
+        """Do work that uses `tensors` and calls `execute`, after all earlier calls have started."""
+        self._completions.let_hooks_finish()
+
+        def guarded() -> None:
+            try:
+                with torch.no_grad():
+                    work()
+            except BaseException as error:  # The others must not wait for the rest of this call.
+                self._native.give_up(not isinstance(error, Exception))
+                raise
+
+        if not asynchronous and not self._lane.unfinished:
+            guarded()
+            return FINISHED
+        handover = staging.Handover(tensors)
+        job = self._lane.submit(handover.taken()(guarded))
+        if not asynchronous:
+            job.wait(self.timeout)
+        return Work(self._record(job), results, self.timeout, self._completions)
+
+    def execute(self, call: Call, blocks: Sequence[Block], timeout: float | None = None) -> None:
+        """Carry out a collective, from within `in_turn`."""
+        plan, timeout = self.plan(call), timeout or self.timeout
+        if (buffers := staging.addresses(blocks, call.itemsize)) is None:
+            staging.run(plan, blocks, call.itemsize, timeout)
+        else:
+            plan.run(buffers, timeout)
+
+    def message(
+        self, call: Call, tensor: Tensor, peer: int | None, tag: int, *, sending: bool
+    ) -> dist.Work:
+        host = tensor if staging.reachable(tensor) else staging.to_host(tensor, filled=sending)
+        posted = self._native.post(call, host.data_ptr(), peer, tag, sending=sending)
+        self._keep(posted, host)
+        pending = posted if sending or host is tensor else Delivery(posted, host, tensor)
+        work = MessageWork(self._record(pending), [tensor], self.timeout, self._completions)
+        work.source = lambda: posted.operation.peer
+        return work
+
+    def end_recording(self) -> dist.Work:
+        """One handle for all that was recorded."""
+        recorded, self.recorded = self.recorded or [], None
+        return MessageWork(AllOf(recorded), [], self.timeout, self._completions)
+
+    def _record(self, pending: Pending) -> Pending:
+        if self.recorded is not None:
+            self.recorded.append(pending)
+        return pending
+
+    def abort(self) -> None:
+        for transport in self.transports:
+            transport.abort()
+
+    def close(self) -> None:
+        if self not in _open:
+            return
+        _open.discard(self)
+        failing = sys.exception() is not None or hasattr(sys, "last_value")
+        deadline = time.monotonic() + (1 if failing else LINGER_SECONDS)
+        self._lane.close(deadline - time.monotonic())
+        self._native.drain(deadline)
+        for transport in reversed(self.transports):
+            transport.close()
+        for lane in (self._lane, self._completions.lane):
+            lane.close(1)
+        self._travelling.clear()
+
+    def _keep(self, pending: Pending, memory: object) -> None:
+        """The caller may drop both the handle and the tensors while the engine still uses them."""
+        if len(self._travelling) >= self._sweep_at:
+            self._sweep()
+        if not pending.done():
+            self._travelling[pending] = memory
+
+    def _sweep(self) -> None:
+        for pending in list(self._travelling):
+            if pending.done():
+                self._travelling.pop(pending, None)
+        # Each time while there are few, and seldom enough to stay linear when there are many.
+        self._sweep_at = 2 * len(self._travelling) - 16

@@ -1,0 +1,286 @@
+"""The process group: torch.distributed's methods, in the spellings of all supported releases."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from ringway._collectives import composite, operands, staging
+from ringway._collectives.calls import Call
+from ringway._collectives.dispatch import MOST_PLANS, Dispatcher
+from ringway._collectives.mesh.build import build
+from ringway._collectives.native import NativeTransport
+from ringway._collectives.operands import Operands, only
+from ringway._collectives.transport import Plan, Transport
+from ringway._collectives.work import FINISHED
+from ringway._core import settings
+
+_BARRIER = Call("barrier")
+
+
+def create(options: Any) -> "Group":
+    """Every rank of a new group calls this, with PyTorch's description of the group."""
+    settings.validate()
+    numbers = list(options.global_ranks_in_group or range(options.group_size))
+    timeout = options.timeout.total_seconds()
+    native = NativeTransport(build(options.store, options.group_rank, numbers, timeout), numbers)
+    preferred: list[Transport] = []
+    if settings.transport() == "mpi":
+        from ringway._collectives.mpi import MpiTransport
+
+        preferred.append(MpiTransport(native, options.group_rank, len(numbers), timeout))
+    dispatcher = Dispatcher(native, preferred, timeout)
+    return Group(options.store, options.group_rank, len(numbers), dispatcher)
+
+
+def _asynchronous(opts: Any) -> bool:
+    return getattr(opts, "asyncOp", True)
+
+
+def _reduction(opts: Any) -> tuple[str, Any]:
+    """`opts` may also be left out, or be the operation itself."""
+    return ("sum", None) if opts is None else operands.reduction(getattr(opts, "reduceOp", opts))
+
+
+def _root(opts: Any) -> int:
+    return getattr(opts, "rootRank", opts or 0)
+
+
+class Group(dist.ProcessGroup):
+    # What PyTorch asks of the object that `_get_backend` returns.
+    supports_splitting = supports_coalescing = supports_shrinking = False
+
+    def __init__(self, store: dist.Store, rank: int, size: int, dispatcher: Dispatcher) -> None:
+        super().__init__(rank, size)  # type: ignore[call-arg, arg-type]
+        self._store = store
+        self._checker = operands.Checker(rank, size)
+        self._dispatcher = dispatcher
+        self._name = self._description = ""
+        self._all_reduces: dict[tuple[torch.dtype, int, int], Plan] = {}
+
+    @property
+    def transport(self) -> str:
+        """shm, tcp, shm+tcp or mpi; or none, for one rank alone."""
+        return self._dispatcher.transports[0].name
+
+    @property
+    def bytes_sent(self) -> int:
+        return sum(transport.bytes_sent() for transport in self._dispatcher.transports)
+
+    def _submit(self, made: Operands, results: Sequence[Tensor], opts: Any) -> dist.Work:
+        return self._dispatcher.collective(*made, results, _asynchronous(opts))
+
+    def _submit_all(
+        self, made: Sequence[Operands], results: Sequence[Tensor], opts: Any
+    ) -> dist.Work:
+        if len(made) == 1:
+            return self._submit(made[0], results, opts)
+
+        def each() -> None:
+            for call, blocks in made:
+                self._dispatcher.execute(call, blocks)
+
+        tensors = [block.tensor for _, blocks in made for block in blocks]
+        return self._dispatcher.in_turn(each, tensors, results, _asynchronous(opts))
+
+    def allreduce(self, tensors: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        # A small all-reduce takes the engine under a microsecond, so a blocking one that has been
+        # seen before skips all that is known about it.
+        dispatcher, key = self._dispatcher, None
+        tensor = tensors[0] if type(tensors) is list and len(tensors) == 1 else only(tensors)
+        if type(opts) is dist.AllreduceOptions and not opts.asyncOp and staging.reachable(tensor):
+            key = (tensor.dtype, tensor.numel(), opts.reduceOp.op.value)
+            if (plan := self._all_reduces.get(key)) and dispatcher.clear():
+                plan.run((tensor.data_ptr(),), dispatcher.timeout)
+                return FINISHED
+
+        op, factor = _reduction(opts)
+        if factor is not None:
+            tensor.data.mul_(factor)
+        if tensor.is_sparse:
+            return self._sparse_all_reduce(tensor, op, opts)
+        made = self._checker.all_reduce(tensor, op)
+        if key and factor is None:
+            if len(self._all_reduces) >= MOST_PLANS:
+                self._all_reduces.clear()
+            self._all_reduces[key] = dispatcher.plan(made[0])
+        return self._submit(made, [tensor], opts)
+
+    def _sparse_all_reduce(self, tensor: Tensor, op: str, opts: Any) -> dist.Work:
+        if op not in ("sum", "avg"):
+            raise ValueError(f"all_reduce cannot use ReduceOp.{op.upper()} on a sparse tensor")
+
+        def reduce() -> None:
+            composite.sparse_all_reduce(self._dispatcher, self._checker, tensor, op, self.size())
+
+        return self._dispatcher.in_turn(reduce, [tensor], [tensor], _asynchronous(opts))
+
+    def allreduce_coalesced(self, tensors: Any, opts: Any = None) -> dist.Work:
+        op, factor = _reduction(opts)
+        made = [self._checker.all_reduce(tensor, op) for tensor in tensors]
+        if factor is not None:
+            for tensor in tensors:
+                tensor.data.mul_(factor)
+        if not composite.fusible(tensors):
+            return self._submit_all(made, tensors, opts)
+
+        def reduce() -> None:
+            composite.fused_all_reduce(self._dispatcher, self._checker, tensors, op)
+
+        return self._dispatcher.in_turn(reduce, tensors, tensors, _asynchronous(opts))
+
+    def reduce(self, tensors: Any, opts: Any = None, op: Any = None) -> dist.Work:  # type: ignore[override]
+        tensor, root = only(tensors), _root(opts)
+        name, factor = _reduction(op if isinstance(opts, int) else opts)
+        if factor is not None:
+            tensor = tensor.data.mul_(factor) if root == self.rank() else tensor.data * factor
+        return self._submit(self._checker.reduce(tensor, name, root), [tensor], opts)
+
+    def broadcast(self, tensors: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        tensor = only(tensors)
+        return self._submit(self._checker.broadcast(tensor, _root(opts)), [tensor], opts)
+
+    def allgather(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        listed = outputs if isinstance(inputs, Tensor) else only(outputs)
+        return self._submit(self._checker.all_gather(listed, only(inputs)), listed, opts)
+
+    def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        return self._submit(self._checker.all_gather(output, tensor), [output], opts)
+
+    def all_gather_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        made = [self._checker.all_gather(*pair) for pair in zip(outputs, inputs, strict=True)]
+        return self._submit_all(made, outputs, opts)
+
+    def allgather_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        """`outputs` has a list for each rank, with a tensor for each input."""
+        columns = zip(zip(*outputs, strict=True), inputs, strict=True)
+        made = [self._checker.all_gather(*pair) for pair in columns]
+        return self._submit_all(made, [tensor for row in outputs for tensor in row], opts)
+
+    def _reduce_scatter(self, output: Tensor, inputs: Any, opts: Any) -> Operands:
+        op, factor = _reduction(opts)
+        if factor is not None:
+            inputs = inputs * factor if isinstance(inputs, Tensor) else [t * factor for t in inputs]
+        return self._checker.reduce_scatter(output, inputs, op)
+
+    def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        output, listed = only(outputs), inputs if isinstance(outputs, Tensor) else only(inputs)
+        return self._submit(self._reduce_scatter(output, listed, opts), [output], opts)
+
+    def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        return self._submit(self._reduce_scatter(output, tensor, opts), [output], opts)
+
+    def reduce_scatter_single_coalesced(
+        self, outputs: Any, inputs: Any, opts: Any = None
+    ) -> dist.Work:  # type: ignore[override]
+        made = [self._reduce_scatter(*pair, opts) for pair in zip(outputs, inputs, strict=True)]
+        return self._submit_all(made, outputs, opts)
+
+    def gather(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        made = self._checker.rooted("gather", only(inputs), outputs, _root(opts))
+        return self._submit(made, [block.tensor for block in made[1] if block.written], opts)
+
+    def scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        output = only(outputs)
+        return self._submit(
+            self._checker.rooted("scatter", output, inputs, _root(opts)), [output], opts
+        )
+
+    def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        return self._submit(self._checker.all_to_all(outputs, inputs), outputs, opts)
+
+    def all_to_all_single(  # type: ignore[override]
+        self,
+        output: Tensor,
+        tensor: Tensor,
+        output_splits: Any,
+        input_splits: Any,
+        opts: Any = None,
+    ) -> dist.Work:
+        made = self._checker.all_to_all_single(output, tensor, output_splits, input_splits)
+        return self._submit(made, [output], opts)
+
+    _allgather_base = all_gather_single
+    allgather_into_tensor_coalesced = all_gather_single_coalesced
+    _reduce_scatter_base = reduce_scatter_single
+    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
+    alltoall_base = all_to_all_single
+
+    def barrier(self, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        seconds = 0.0 if opts is None else max(0.0, opts.timeout.total_seconds())
+        return self._dispatcher.collective(_BARRIER, [], [], _asynchronous(opts), seconds)
+
+    def monitored_barrier(
+        self, timeout: timedelta | None = None, wait_all_ranks: bool = False
+    ) -> None:
+        """Any wait that times out names the rank that it waits for."""
+        self._dispatcher.collective(
+            _BARRIER, [], [], False, timeout.total_seconds() if timeout else None
+        )
+
+    def _message(self, tensors: Any, peer: int | None, tag: int, *, sending: bool) -> dist.Work:
+        tensor = only(tensors)
+        if peer is not None:
+            self._checker.member(peer, "destination" if sending else "source")
+        if not -(1 << 31) <= tag < 1 << 31:
+            raise ValueError(f"a tag must fit in 32 bits, and {tag} does not")
+        call = operands.describe("send", [tensor], (tensor.numel(),))
+        return self._dispatcher.message(call, tensor, peer, tag, sending=sending)
+
+    def send(self, tensors: Any, dstRank: int, tag: int = 0) -> dist.Work:
+        return self._message(tensors, dstRank, tag, sending=True)
+
+    def recv(self, tensors: Any, srcRank: int, tag: int = 0) -> dist.Work:
+        return self._message(tensors, srcRank, tag, sending=False)
+
+    def recv_anysource(self, tensors: Any, tag: int = 0) -> dist.Work:
+        return self._message(tensors, None, tag, sending=False)
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        self._dispatcher.timeout = timeout.total_seconds()
+
+    def abort(self) -> None:
+        self._dispatcher.abort()
+        self._dispatcher.close()
+
+    def shutdown(self) -> None:
+        self._dispatcher.close()
+
+    # C++ calls these five by these names.
+
+    def getBackendName(self) -> str:
+        return "ringway"
+
+    def getGroupName(self) -> str:
+        return self._name
+
+    def setGroupName(self, name: str) -> None:
+        self._name = name
+
+    def getGroupDesc(self) -> str:
+        return self._description
+
+    def setGroupDesc(self, description: str) -> None:
+        self._description = description
+
+    # PyTorch expects a group to hold a backend for each device. This one is its own, for all.
+
+    def _get_backend(self, device: torch.device) -> Any:
+        return self
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        accelerator = torch.accelerator.current_accelerator()
+        return [torch.device("cpu"), *([accelerator] if accelerator else [])]
+
+    def get_group_store(self) -> dist.Store:
+        return self._store
+
+    def _start_coalescing(self, device: torch.device) -> None:
+        self._dispatcher.recorded = []
+
+    def _end_coalescing(self, device: torch.device) -> dist.Work:
+        return self._dispatcher.end_recording()

@@ -1,0 +1,86 @@
+"""A thread that does jobs one at a time, in order."""
+
+import contextlib
+import queue
+import threading
+from collections.abc import Callable
+
+from ringway._core.errors import JobError
+
+
+class Job:
+    """Meets the contract of Pending. `give_up(interrupted)` must make all jobs end soon."""
+
+    def __init__(self, work: Callable[[], None], give_up: Callable[[bool], None]) -> None:
+        self._work: Callable[[], None] | None = work
+        self._give_up = give_up
+        self._ended = threading.Event()
+        self._error: Exception | None = None
+
+    def run(self) -> None:
+        work, self._work = self._work, None
+        assert work is not None
+        try:
+            work()
+        except Exception as error:
+            self._error = error
+
+    def end(self) -> None:
+        self._ended.set()
+
+    def done(self) -> bool:
+        return self._ended.is_set()
+
+    def wait(self, seconds: float, *, fatal: bool = True) -> None:
+        try:
+            # Each wait within the job has the group's timeout, and can say for whom it waited.
+            ended = self._ended.wait(None if fatal else seconds)
+        except BaseException:
+            self._give_up(True)
+            raise
+        if not ended:
+            raise JobError(f"timed out after {seconds:g} s, waiting for a collective")
+        if self._error:
+            raise self._error
+
+    def watch(self, seconds: float) -> None:
+        self._ended.wait()
+
+
+class Lane:
+    def __init__(self, name: str, give_up: Callable[[bool], None]) -> None:
+        self.unfinished: set[Job] = set()
+        self._give_up = give_up
+        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._starting = threading.Lock()
+        self._closed = False
+        # A daemon, or a job that waits for a peer would hold up the exit before `close` is called.
+        self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
+
+    def submit(self, work: Callable[[], None]) -> Job:
+        """After `close`, the job runs on the caller's thread."""
+        job = Job(work, self._give_up)
+        with self._starting:
+            if not self._closed:
+                self.unfinished.add(job)
+                self._jobs.put(job)
+                if self._thread.ident is None:
+                    self._thread.start()
+                return job
+        job.run()
+        job.end()
+        return job
+
+    def close(self, seconds: float) -> None:
+        """Let the thread end after its last job, and wait for that, but not for ever."""
+        with self._starting:
+            self._closed = True
+        self._jobs.put(None)
+        with contextlib.suppress(RuntimeError):  # It never started, or is the caller.
+            self._thread.join(seconds)
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            job.run()
+            self.unfinished.discard(job)
+            job.end()

@@ -1,0 +1,59 @@
+"""Find the address at which other hosts reach this one.
+
+What the host's name resolves to is no guide: it is often loopback, or a container bridge.
+"""
+
+import ipaddress
+import socket
+from typing import NamedTuple
+
+import psutil
+import torch.distributed as dist
+
+from ringway._core import ports, settings
+
+# In place of an address: reach this rank as you reach the store.
+AS_THE_STORE = "@store"
+
+
+class Reach(NamedTuple):
+    listen_on: str  # Empty for all addresses.
+    candidates: list[str]
+
+
+LOOPBACK = Reach("127.0.0.1", ["127.0.0.1"])
+
+
+def reach(store_host: str | None) -> Reach:
+    """For a rank that has peers on other hosts."""
+    if advertised := settings.address():
+        return Reach("", [advertised])
+    if store_host is None:
+        return Reach("", interfaces())
+    family, _, _, _, target = socket.getaddrinfo(store_host, 9, type=socket.SOCK_DGRAM)[0]
+    with socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.connect(target)  # Picks a route and sends nothing.
+        local = probe.getsockname()[0]
+    if ports.is_loopback(local) or local == target[0]:
+        return Reach("", [AS_THE_STORE, *interfaces()])
+    return Reach(local, [local])
+
+
+def interfaces() -> list[str]:
+    """This host's addresses that mean something to others, IPv4 first."""
+    up = {name for name, state in psutil.net_if_stats().items() if state.isup}
+    found = [
+        ipaddress.ip_address(entry.address)
+        for name, entries in psutil.net_if_addrs().items()
+        for entry in entries
+        if name in up and entry.family in (socket.AF_INET, socket.AF_INET6)
+    ]
+    usable = [a for a in found if not a.is_loopback and not (a.version == 6 and a.is_link_local)]
+    return [str(address) for address in sorted(usable, key=lambda address: address.version)]
+
+
+def host_of(store: dist.Store) -> str | None:
+    """The name by which this rank reaches the store, if it does so over TCP."""
+    while isinstance(store, dist.PrefixStore):
+        store = store.underlying_store
+    return store.host if isinstance(store, dist.TCPStore) else None

@@ -1,0 +1,57 @@
+"""Where the ranks of one group post what they know, and read what the others posted."""
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch.distributed as dist
+
+from ringway._core.errors import JobError
+
+LONGEST_PAUSE = 0.05
+
+
+class Board:
+    """`numbers` gives the group's ranks as the whole job counts them."""
+
+    def __init__(
+        self, store: dist.Store, rank: int, numbers: Sequence[int], timeout: float
+    ) -> None:
+        self.rank = rank
+        self.numbers = numbers
+        self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
+        # A store can outlive a group, or all ranks, and then holds the notes of earlier ones.
+        attempt = f"ringway/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
+        self._store = dist.PrefixStore(
+            f"{attempt}/{store.add(f'{attempt}/epoch/{rank}', 1)}", store
+        )
+
+    def exchange(self, topic: str, note: Any) -> list[Any]:
+        """Post a note, which JSON can hold, and return those of all ranks."""
+        keys = [f"{topic}/{rank}" for rank in range(len(self.numbers))]
+        self._store.set(keys[self.rank], json.dumps(note))
+        pause = 0.0005
+        while not self._store.check(keys):  # Ctrl-C cannot interrupt the store's own wait.
+            self.check(rank for rank, key in enumerate(keys) if not self._store.check([key]))
+            time.sleep(pause)
+            pause = min(pause * 1.5, LONGEST_PAUSE)
+        return [json.loads(self._store.get(key)) for key in keys]
+
+    def check(self, missing: Iterable[int]) -> None:
+        """Raise JobError if another rank has given up, or if the time to wait for these is over."""
+        # The rank that hosts the store may be connected, and finished, before the others are.
+        with contextlib.suppress(dist.DistError):
+            if self._store.check(["failure"]):
+                raise JobError(self._store.get("failure").decode())
+        if time.monotonic() > self._deadline and (late := [self.numbers[rank] for rank in missing]):
+            who = f"rank{'s' * (len(late) > 1)} {', '.join(map(str, late))}"
+            raise JobError(f"{who} did not join the group within {self._timeout:g} s")
+
+    def give_up(self, reason: str) -> None:
+        """Tell the ranks that still wait. The first reason stands."""
+        with contextlib.suppress(dist.DistError):
+            self._store.compare_set("failure", "", reason)

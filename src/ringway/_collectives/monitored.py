@@ -1,0 +1,31 @@
+"""`monitored_barrier` refuses any backend that is not named gloo. Let it through to ours."""
+
+import functools
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import torch.distributed as dist
+
+from ringway._collectives import patching
+from ringway._collectives.group import Group
+
+
+@functools.cache
+def install() -> None:
+    patching.wrap("monitored_barrier", _admitting_ours)
+
+
+def _admitting_ours(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def monitored_barrier(
+        group: Any = None, timeout: Any = None, wait_all_ranks: bool = False
+    ) -> Any:
+        chosen = dist.group.WORLD if group is None else group
+        if not isinstance(chosen, Group):
+            return original(group, timeout, wait_all_ranks)
+        return chosen.monitored_barrier(
+            timedelta(seconds=timeout) if isinstance(timeout, float) else timeout
+        )
+
+    return monitored_barrier

@@ -1,0 +1,151 @@
+"""The native transport: schedules and messages, run by the engine over shared memory and TCP."""
+
+import dataclasses
+import os
+import time
+import weakref
+from collections.abc import Sequence
+
+from ringway import _native
+from ringway._collectives import failures
+from ringway._collectives.calls import Call
+from ringway._collectives.mesh.build import Mesh
+from ringway._collectives.schedules import choice
+from ringway._collectives.schedules.model import Place, Schedule
+from ringway._core import settings
+from ringway._core.cores import usable_cores
+from ringway._core.errors import JobError
+
+# A waiting rank spins, then offers its core to others, then sleeps. It does not spin when the
+# rank that it waits for may need the same core.
+SPIN_SECONDS = 5e-6
+YIELD_SECONDS = 2e-3
+
+_open: "weakref.WeakSet[NativeTransport]" = weakref.WeakSet()
+
+
+def _disown_all() -> None:
+    for transport in _open:
+        transport.engine.disown()
+
+
+# A data loader's workers must not keep a dead rank's connections open.
+os.register_at_fork(after_in_child=_disown_all)
+
+
+class NativeTransport:
+    """Supports every call. `numbers` gives the group's ranks as the whole job counts them."""
+
+    blocking = False
+
+    def __init__(self, mesh: Mesh, numbers: Sequence[int]) -> None:
+        self.name = mesh.transport
+        self._rank = mesh.rank
+        self._numbers = numbers
+        self._names = [card.name(number) for card, number in zip(mesh.cards, numbers, strict=True)]
+        self._place = Place(mesh.rank, mesh.hosts)
+        tuning = choice.SHARED_MEMORY if self.name == "shm" else choice.NETWORK
+        self._tuning = dataclasses.replace(tuning, algorithm=settings.algorithm())
+
+        crowded = self._place.host.size > usable_cores()
+        self.engine = _native.Engine(
+            mesh.rank, len(numbers), 0 if crowded else SPIN_SECONDS, YIELD_SECONDS
+        )
+        for peer, (bulk, mail) in mesh.links.items():
+            if bulk.memory is None or mail.memory is None:
+                self.engine.attach_tcp(peer, bulk.socket.detach(), mail.socket.detach())
+                continue
+            with bulk.memory, mail.memory:
+                self.engine.attach_shm(
+                    peer,
+                    int(peer < mesh.rank),
+                    *(bulk.socket.detach(), bulk.memory.fileno()),
+                    *(mail.socket.detach(), mail.memory.fileno()),
+                )
+        _open.add(self)
+
+    def plan(self, call: Call) -> "NativePlan":
+        return NativePlan(self, call, choice.schedule(call, self._place, self._tuning))
+
+    def comparison(self, call: Call) -> "NativePlan":
+        """A plan that only compares the ranks' calls, for a transport that cannot do so itself."""
+        return NativePlan(self, call, choice.comparison(call, self._place))
+
+    def post(
+        self, call: Call, address: int, peer: int | None, tag: int, *, sending: bool
+    ) -> "NativePending":
+        """Start a send or a receive. A receive with no peer takes a message from any."""
+        size = call.counts[0] * call.itemsize
+        return NativePending(
+            self, self.engine.post(sending, call.signature(), address, size, peer, tag)
+        )
+
+    def abort(self) -> None:
+        self.give_up(False)
+
+    def give_up(self, interrupted: bool) -> None:
+        self.engine.abort(_native.Cause.INTERRUPTED if interrupted else _native.Cause.ABORTED)
+
+    def bytes_sent(self) -> int:
+        return self.engine.bytes_sent()
+
+    def drain(self, deadline: float) -> None:
+        """Wait, until a time on the monotonic clock, for what peers still need from this rank."""
+        while not self.engine.drained() and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    def close(self) -> None:
+        self.engine.close()
+
+    def error(self) -> JobError:
+        """Why the group has failed."""
+        failure = self.engine.failure()
+        assert failure is not None
+        return JobError(failures.explain(failure, self._names, self._numbers))
+
+    def late(self, operation: _native.Operation, seconds: float) -> JobError:
+        """For a wait that ran out of time and left the group whole."""
+        peer, header = self.engine.awaited(operation), operation.header
+        return JobError(
+            failures.timed_out(self._rank, peer, header, seconds, self._names, self._numbers)
+        )
+
+
+class NativePlan:
+    def __init__(self, transport: NativeTransport, call: Call, schedule: Schedule) -> None:
+        self.rounds = schedule.rounds
+        self.stride = schedule.stride
+        self._transport = transport
+        self._run = transport.engine.run
+        self._plan = _native.Plan(call.signature(), *schedule, call.itemsize, call.dtype, call.op)
+
+    def run(self, buffers: Sequence[int], timeout: float) -> None:
+        if not self._run(self._plan, buffers, timeout):
+            raise self._transport.error()
+
+    def start(
+        self, buffers: Sequence[int], first: int, last: int, timeout: float
+    ) -> "NativePending":
+        return NativePending(
+            self._transport, self._transport.engine.start(self._plan, buffers, first, last)
+        )
+
+
+class NativePending:
+    def __init__(self, transport: NativeTransport, operation: _native.Operation) -> None:
+        self._transport = transport
+        self.operation = operation
+
+    def done(self) -> bool:
+        return not self.operation.pending
+
+    def wait(self, seconds: float, *, fatal: bool = True) -> None:
+        engine = self._transport.engine
+        if engine.wait(self.operation, seconds, fatal, True):
+            return
+        if engine.failure() is None:
+            raise self._transport.late(self.operation, seconds)
+        raise self._transport.error()
+
+    def watch(self, seconds: float) -> None:
+        self._transport.engine.wait(self.operation, seconds, True, False)
