@@ -79,7 +79,9 @@ def test_without_mpi_the_default_leaves_it_out_and_says_so(monkeypatch):
 
 
 def test_shaped_links_bring_in_bare_tcp_and_drop_the_slow_sizes():
-    fast, slow = plans("allreduce", bandwidth="1gbit,10mbit")
+    notes = []
+    fast, slow = plans("allreduce", notes, bandwidth="1gbit,10mbit")
+    assert len(notes) == 1
     assert fast.backends == ("ringway", "gloo", "tcp")
     assert (fast.counts[-1] * 4, slow.counts[-1] * 4) == (16 * MIB, MIB // 4)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 
 import psutil
@@ -62,6 +63,7 @@ def make_plans(options: Options, note: Callable[[str], None]) -> list[Plan]:
     if benchmark == "sendrecv" and 1 in worker_counts:
         raise UsageError("sendrecv needs at least 2 workers, not 1")
 
+    note = cache(note)  # Each is said once in a sweep.
     plans: list[Plan] = []
     for bandwidth, workers in product(bandwidths, worker_counts):
         plan = Plan(
