@@ -71,6 +71,8 @@ bool Runner::push() {
   for (; out_.step < steps_ && out_.step < in_.step + kWindow; ++out_.step, out_.done = 0) {
     const Move& move = at(out_.step).out;
     if (move.peer != kNobody) {
+      // A bare header has no data to hold it back, yet it vouches for all earlier steps.
+      if (move.size == 0 && in_.step < out_.step) return moved;
       size_t from = out_.body_done();
       size_t until = clear_until(move, from, in_, out_.step, &Resolved::in);
       if (until == from && from < move.size) return moved;

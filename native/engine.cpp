@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <system_error>
+#include <utility>
 
 namespace ringway {
 namespace {
@@ -38,10 +39,7 @@ Engine::Engine(int rank, int size, Patience patience)
   if (alarm_ < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
 }
 
-Engine::~Engine() {
-  close();
-  ::close(alarm_);
-}
+Engine::~Engine() { close(); }
 
 void Engine::attach(int peer, Peer links) {
   Lock lock = enter();
@@ -314,6 +312,7 @@ void Engine::close() {
     if (peer.bulk) bytes_sent_ += peer.bulk->bytes_sent() + peer.mail->bytes_sent();
     peer = {};
   }
+  ::close(std::exchange(alarm_, -1));
   lock.unlock();
   if (background_.joinable()) background_.join();
 }

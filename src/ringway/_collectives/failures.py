@@ -36,7 +36,8 @@ def timed_out(
     numbers: Sequence[int],
 ) -> str:
     awaited = "any rank" if peer is None else names[peer]
-    return f"{names[rank]} timed out after {seconds:g} s, waiting for {awaited} in {doing(header, numbers)}"
+    call = doing(header, numbers)
+    return f"{names[rank]} timed out after {seconds:g} s, waiting for {awaited} in {call}"
 
 
 def doing(header: Header, numbers: Sequence[int]) -> str:

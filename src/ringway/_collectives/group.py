@@ -54,7 +54,7 @@ class Group(dist.ProcessGroup):
     supports_splitting = supports_coalescing = supports_shrinking = False
 
     def __init__(self, store: dist.Store, rank: int, size: int, dispatcher: Dispatcher) -> None:
-        super().__init__(rank, size)  # type: ignore[call-arg, arg-type]
+        super().__init__(rank, size)  # type: ignore[call-arg]
         self._store = store
         self._checker = operands.Checker(rank, size)
         self._dispatcher = dispatcher
@@ -86,13 +86,13 @@ class Group(dist.ProcessGroup):
         tensors = [block.tensor for _, blocks in made for block in blocks]
         return self._dispatcher.in_turn(each, tensors, results, _asynchronous(opts))
 
-    def allreduce(self, tensors: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+    def allreduce(self, tensors: Any, opts: Any = None) -> dist.Work:
         # A small all-reduce takes the engine under a microsecond, so a blocking one that has been
         # seen before skips all that is known about it.
         dispatcher, key = self._dispatcher, None
         tensor = tensors[0] if type(tensors) is list and len(tensors) == 1 else only(tensors)
         if type(opts) is dist.AllreduceOptions and not opts.asyncOp and staging.reachable(tensor):
-            key = (tensor.dtype, tensor.numel(), opts.reduceOp.op.value)
+            key = (tensor.dtype, tensor.numel(), opts.reduceOp.op.value)  # type: ignore[attr-defined]
             if (plan := self._all_reduces.get(key)) and dispatcher.clear():
                 plan.run((tensor.data_ptr(),), dispatcher.timeout)
                 return FINISHED
@@ -132,29 +132,29 @@ class Group(dist.ProcessGroup):
 
         return self._dispatcher.in_turn(reduce, tensors, tensors, _asynchronous(opts))
 
-    def reduce(self, tensors: Any, opts: Any = None, op: Any = None) -> dist.Work:  # type: ignore[override]
+    def reduce(self, tensors: Any, opts: Any = None, op: Any = None) -> dist.Work:
         tensor, root = only(tensors), _root(opts)
         name, factor = _reduction(op if isinstance(opts, int) else opts)
         if factor is not None:
             tensor = tensor.data.mul_(factor) if root == self.rank() else tensor.data * factor
         return self._submit(self._checker.reduce(tensor, name, root), [tensor], opts)
 
-    def broadcast(self, tensors: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+    def broadcast(self, tensors: Any, opts: Any = None) -> dist.Work:
         tensor = only(tensors)
         return self._submit(self._checker.broadcast(tensor, _root(opts)), [tensor], opts)
 
-    def allgather(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+    def allgather(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
         listed = outputs if isinstance(inputs, Tensor) else only(outputs)
         return self._submit(self._checker.all_gather(listed, only(inputs)), listed, opts)
 
-    def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> dist.Work:  # type: ignore[override]
+    def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> dist.Work:
         return self._submit(self._checker.all_gather(output, tensor), [output], opts)
 
-    def all_gather_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+    def all_gather_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
         made = [self._checker.all_gather(*pair) for pair in zip(outputs, inputs, strict=True)]
         return self._submit_all(made, outputs, opts)
 
-    def allgather_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+    def allgather_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
         """`outputs` has a list for each rank, with a tensor for each input."""
         columns = zip(zip(*outputs, strict=True), inputs, strict=True)
         made = [self._checker.all_gather(*pair) for pair in columns]
@@ -166,33 +166,33 @@ class Group(dist.ProcessGroup):
             inputs = inputs * factor if isinstance(inputs, Tensor) else [t * factor for t in inputs]
         return self._checker.reduce_scatter(output, inputs, op)
 
-    def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+    def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
         output, listed = only(outputs), inputs if isinstance(outputs, Tensor) else only(inputs)
         return self._submit(self._reduce_scatter(output, listed, opts), [output], opts)
 
-    def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> dist.Work:  # type: ignore[override]
+    def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> dist.Work:
         return self._submit(self._reduce_scatter(output, tensor, opts), [output], opts)
 
     def reduce_scatter_single_coalesced(
         self, outputs: Any, inputs: Any, opts: Any = None
-    ) -> dist.Work:  # type: ignore[override]
+    ) -> dist.Work:
         made = [self._reduce_scatter(*pair, opts) for pair in zip(outputs, inputs, strict=True)]
         return self._submit_all(made, outputs, opts)
 
-    def gather(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+    def gather(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
         made = self._checker.rooted("gather", only(inputs), outputs, _root(opts))
         return self._submit(made, [block.tensor for block in made[1] if block.written], opts)
 
-    def scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+    def scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
         output = only(outputs)
         return self._submit(
             self._checker.rooted("scatter", output, inputs, _root(opts)), [output], opts
         )
 
-    def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+    def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
         return self._submit(self._checker.all_to_all(outputs, inputs), outputs, opts)
 
-    def all_to_all_single(  # type: ignore[override]
+    def all_to_all_single(
         self,
         output: Tensor,
         tensor: Tensor,
@@ -209,7 +209,7 @@ class Group(dist.ProcessGroup):
     reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
     alltoall_base = all_to_all_single
 
-    def barrier(self, opts: Any = None) -> dist.Work:  # type: ignore[override]
+    def barrier(self, opts: Any = None) -> dist.Work:
         seconds = 0.0 if opts is None else max(0.0, opts.timeout.total_seconds())
         return self._dispatcher.collective(_BARRIER, [], [], _asynchronous(opts), seconds)
 

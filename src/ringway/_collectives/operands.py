@@ -217,5 +217,5 @@ class Checker:
 
 def _apart(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> list[Tensor]:
     """Copy the inputs that an output might overwrite before they have been sent."""
-    written = {torch._C._storage_id(output) for output in outputs}
-    return [t.clone() if torch._C._storage_id(t) in written else t for t in inputs]
+    written = {output.untyped_storage() for output in outputs}
+    return [t.clone() if t.untyped_storage() in written else t for t in inputs]

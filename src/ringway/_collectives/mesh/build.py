@@ -96,7 +96,7 @@ class _Builder:
     def _introduce(self) -> None:
         self._reception.listen(
             socket.create_server(self.card.door, family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
-        )  # type: ignore[arg-type]
+        )
         notes = self._board.exchange("card", dataclasses.asdict(self.card))
         self._cards = [Card(**note) for note in notes]
         cards.compare(self._cards, self._board.numbers)

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := pyproject.toml constraints.txt CMakeLists.txt $(wildcard native/*)
+
+.PHONY: setup demo lint test test-all system-packages
+
+## Install Ringway and its development tools in .venv. Needs no root.
+setup: .venv/installed
+
+.venv/installed: $(SOURCES)
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+## Train on the embedded digits with two ranks, on Ringway and on Gloo.
+demo: setup
+	$(BIN)/ringway bench digits --workers 2 --backend ringway,gloo
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/clang-format --dry-run --Werror native/*
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: system-packages lint
+	$(BIN)/pytest -m 'not slow'
+
+test-all: system-packages lint
+	$(BIN)/pytest
+
+system-packages:
+	sh .ci/system-packages
