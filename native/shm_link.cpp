@@ -11,6 +11,7 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "copier.h"
 #include "link.h"
 
 namespace ringway {
@@ -118,8 +119,8 @@ class ShmLink final : public Link {
     if (bytes.empty()) return;
     size_t offset = out_.position & (capacity_ - 1);
     size_t first = std::min(bytes.size(), capacity_ - offset);
-    std::memcpy(out_.data + offset, bytes.data(), first);
-    if (first < bytes.size()) std::memcpy(out_.data, bytes.data() + first, bytes.size() - first);
+    copier_.copy(out_.data + offset, bytes.data(), first);
+    if (first < bytes.size()) copier_.copy(out_.data, bytes.data() + first, bytes.size() - first);
     out_.position += whole_lines(bytes.size());
   }
 
@@ -130,6 +131,7 @@ class ShmLink final : public Link {
   void* map_;
   size_t capacity_;
   Ring out_{}, in_{};
+  Copier copier_;
 };
 
 }  // namespace

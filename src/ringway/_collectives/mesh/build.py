@@ -23,8 +23,10 @@ from ringway._collectives.mesh.handshake import LANES, Link, Reception
 from ringway._core import ports, settings
 from ringway._core.errors import JobError
 
-# Bytes in flight each way between two ranks of a host. A page costs memory once it is used.
-RING_BYTES = 512 << 10
+# A rank's rings to the others on its host share this much. A page costs memory once it is used.
+# A ring that is larger than a core's own cache is the fastest to fill.
+RINGS_BYTES = 4 << 20
+LARGEST_RING, SMALLEST_RING = 2 << 20, 64 << 10
 CONNECT_SECONDS = 10.0
 
 
@@ -67,9 +69,7 @@ class _Builder:
         self._store_host = store_host
         self._tcp_only = settings.transport() == "tcp"
         self._news = threading.Event()
-        self._reception = Reception(
-            self.card.key(), _native.shm_file_size(RING_BYTES), self._news.set
-        )
+        self._reception = Reception(self.card.key(), self._news.set)
         self._cards: list[Card] = []
         self._where: list[_Whereabouts] = []
         self._proven: dict[int, str] = {}  # For each host, the address that led there.
@@ -105,6 +105,9 @@ class _Builder:
         nearby = [rank for rank, card in enumerate(self._cards) if _answers(card.door)]
         alone = len(nearby) == len(self._cards)
         own = _Whereabouts(nearby[0], [], 0)
+        ring = RINGS_BYTES >> (len(nearby) - 2).bit_length()
+        capacity = max(SMALLEST_RING, min(ring, LARGEST_RING))
+        self._reception.memory_size = _native.shm_file_size(capacity)
         if not alone and settings.transport() == "shm":
             far = min(set(range(len(self._cards))) - set(nearby))
             raise JobError(

@@ -57,11 +57,11 @@ class _Caller:
 class Reception:
     """Answers callers on a thread of its own, and collects their links by rank and lane."""
 
-    def __init__(self, key: bytes, memory_size: int, on_link: Callable[[], None]) -> None:
+    def __init__(self, key: bytes, on_link: Callable[[], None]) -> None:
         self.links: dict[tuple[int, int], Link] = {}
         self.error: OSError | None = None
+        self.memory_size = 0  # Of a link's shared memory. To be set before ranks call.
         self._key = key
-        self._memory_size = memory_size
         self._on_link = on_link
         self._unproven: dict[socket.socket, _Caller] = {}
         self._selector = selectors.EpollSelector()  # Sees sockets that are added while it waits.
@@ -133,7 +133,7 @@ class Reception:
         if connection.family == socket.AF_UNIX:
             # It has no name, so it needs no /dev/shm and cannot outlive the job.
             memory = os.fdopen(os.memfd_create("ringway"), "r+b")
-            memory.truncate(self._memory_size)
+            memory.truncate(self.memory_size)
             socket.send_fds(connection, [answer], [memory.fileno()])
         else:
             connection.send(answer)
