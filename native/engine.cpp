@@ -31,9 +31,10 @@ void relax() {
 
 }  // namespace
 
-Engine::Engine(int rank, int size, Patience patience)
+Engine::Engine(int rank, int size, Patience patience, Clock::duration deferral)
     : rank_(rank),
       patience_(patience),
+      deferral_(deferral),
       peers_(size),
       alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (alarm_ < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
@@ -89,6 +90,7 @@ void Engine::submit(const std::shared_ptr<Collective>& collective, bool awaited)
   if (collective->first_round == 0) ++sequence_;
   collective->header.sequence = sequence_;
   if (failure_) return collective->end(State::kFailed);
+  if (!awaited && !busy()) unattended_since_ = Clock::now();
   collectives_.push_back(collective);
   if (collectives_.size() == 1) runner_.begin(*collective);
   announce_change();
@@ -99,6 +101,7 @@ void Engine::submit(const std::shared_ptr<Collective>& collective, bool awaited)
 
 void Engine::post(const MessagePtr& message, bool sending) {
   Lock lock = enter();
+  if (!busy()) unattended_since_ = Clock::now();
   attempt([&] {
     sending ? mailbox_.send(message) : mailbox_.receive(message);
     mailbox_.advance();
@@ -216,6 +219,7 @@ void Engine::wait(const Operation& operation, Clock::time_point until) {
   ++waiters_;
   drive(lock, patience_, until, [&] { return !operation.pending(); });
   --waiters_;
+  if (busy()) unattended_since_ = Clock::now();
   hand_over();
 }
 
@@ -241,6 +245,8 @@ void Engine::serve() {
   while (!closed_) {
     if (spared())
       needed_.wait(lock);
+    else if (auto due = unattended_since_ + deferral_; Clock::now() < due)
+      needed_.wait_until(lock, due);
     else
       drive(lock, kBackgroundPatience, Clock::now() + 1h, spared);
   }

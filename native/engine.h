@@ -25,7 +25,8 @@ class Engine {
     Clock::duration spin, yield;
   };
 
-  Engine(int rank, int size, Patience patience);
+  // The background thread leaves new work alone for `deferral`, in case someone comes to wait.
+  Engine(int rank, int size, Patience patience, Clock::duration deferral);
   ~Engine();
 
   void attach(int peer, Peer links);
@@ -75,6 +76,7 @@ class Engine {
 
   const int rank_;
   const Patience patience_;
+  const Clock::duration deferral_;
   std::vector<Peer> peers_;
   Runner runner_{peers_};
   Mailbox mailbox_{rank_, peers_};
@@ -89,6 +91,7 @@ class Engine {
   std::condition_variable changed_;  // For sleepers other than the one in poll().
   std::condition_variable ended_;    // For watchers.
   std::condition_variable needed_;   // For the background thread.
+  Clock::time_point unattended_since_;
   int waiters_ = 0;
   bool polling_ = false, roused_ = false, closed_ = false;
   int alarm_;  // An eventfd that rouses the thread in poll().

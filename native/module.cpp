@@ -84,8 +84,8 @@ struct PlanHandle {
 
 class EngineHandle {
  public:
-  EngineHandle(int rank, int size, double spin, double yield)
-      : engine_(new Engine(rank, size, {duration(spin), duration(yield)})) {}
+  EngineHandle(int rank, int size, double spin, double yield, double deferral)
+      : engine_(new Engine(rank, size, {duration(spin), duration(yield)}, duration(deferral))) {}
 
   Engine& get() {
     if (!engine_) throw std::runtime_error("a forked process cannot use its parent's group");
@@ -216,7 +216,8 @@ void bind_engine(nb::module_& m) {
       .def_prop_ro("peer", [](Operation& operation) { return rank_or_none(operation.peer); });
 
   nb::class_<Self>(m, "Engine")
-      .def(nb::init<int, int, double, double>(), "rank"_a, "size"_a, "spin"_a, "yield_until"_a)
+      .def(nb::init<int, int, double, double, double>(), "rank"_a, "size"_a, "spin"_a,
+           "yield_until"_a, "deferral"_a)
       .def("attach_tcp",
            [](Self& self, int peer, int bulk, int mail) {
              self.get().attach(peer, {make_tcp_link(bulk), make_tcp_link(mail)});

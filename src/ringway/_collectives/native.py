@@ -6,6 +6,8 @@ import time
 import weakref
 from collections.abc import Sequence
 
+import torch
+
 from ringway import _native
 from ringway._collectives import failures
 from ringway._collectives.calls import Call
@@ -20,6 +22,9 @@ from ringway._core.errors import JobError
 # rank that it waits for may need the same core.
 SPIN_SECONDS = 5e-6
 YIELD_SECONDS = 2e-3
+# Moving data through shared memory is all work for a core. With none to spare, doing it in the
+# background gains nothing and disturbs the computation, so it is first left for whoever waits.
+DEFERRAL_SECONDS = 5e-3
 
 _open: "weakref.WeakSet[NativeTransport]" = weakref.WeakSet()
 
@@ -47,9 +52,14 @@ class NativeTransport:
         tuning = choice.SHARED_MEMORY if self.name == "shm" else choice.NETWORK
         self._tuning = dataclasses.replace(tuning, algorithm=settings.algorithm())
 
-        crowded = self._place.host.size > usable_cores()
+        neighbours, cores = self._place.host.size, usable_cores()
+        fully_used = self.name == "shm" and neighbours * torch.get_num_threads() >= cores
         self.engine = _native.Engine(
-            mesh.rank, len(numbers), 0 if crowded else SPIN_SECONDS, YIELD_SECONDS
+            mesh.rank,
+            len(numbers),
+            spin=0 if neighbours > cores else SPIN_SECONDS,
+            yield_until=YIELD_SECONDS,
+            deferral=DEFERRAL_SECONDS if fully_used else 0,
         )
         for peer, (bulk, mail) in mesh.links.items():
             if bulk.memory is None or mail.memory is None:

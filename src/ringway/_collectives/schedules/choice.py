@@ -22,7 +22,7 @@ class Tuning:
 
 
 SHARED_MEMORY = Tuning(piece=128 * KIB, small=16 * KIB)
-NETWORK = Tuning(piece=256 * KIB, small=32 * KIB)
+NETWORK = Tuning(piece=512 * KIB, small=32 * KIB)
 
 
 def schedule(call: Call, place: Place, tuning: Tuning) -> Schedule:
