@@ -54,8 +54,8 @@ class Link {
 std::unique_ptr<Link> make_tcp_link(int fd);
 std::unique_ptr<Link> make_shm_link(int fd, int memory, int side);
 
-// The size of the file for a shared-memory link that holds `capacity` bytes each way.
-size_t shm_file_size(size_t capacity);
+// The size of the file for a shared-memory link with up to 64 slots of 32 KiB.
+size_t shm_file_size(size_t slots);
 
 // Collectives and mail have a link each, so that neither can hold up the other.
 struct Peer {

@@ -12,8 +12,8 @@ def reduce(
 ) -> None:
     """Set out = (a op b) / divisor, on `size` bytes at three addresses."""
 
-def shm_file_size(capacity: int, /) -> int:
-    """The size of the file for a link that holds `capacity` bytes, a power of two, each way."""
+def shm_file_size(slots: int, /) -> int:
+    """The size of the file for a link with up to 64 slots of 32 KiB."""
 
 class Cause(enum.Enum):
     MISMATCH = 0

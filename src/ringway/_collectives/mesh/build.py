@@ -23,10 +23,10 @@ from ringway._collectives.mesh.handshake import LANES, Link, Reception
 from ringway._core import ports, settings
 from ringway._core.errors import JobError
 
-# A rank's rings to the others on its host share this much. A page costs memory once it is used.
-# A ring that is larger than a core's own cache is the fastest to fill.
-RINGS_BYTES = 4 << 20
-LARGEST_RING, SMALLEST_RING = 2 << 20, 64 << 10
+# A rank's links to the others on its host share this many slots of shared memory, 8 MiB in all.
+# A page costs memory only once it is used.
+SLOTS = 256
+FEWEST_SLOTS, MOST_SLOTS = 4, 64
 CONNECT_SECONDS = 10.0
 
 
@@ -105,9 +105,8 @@ class _Builder:
         nearby = [rank for rank, card in enumerate(self._cards) if _answers(card.door)]
         alone = len(nearby) == len(self._cards)
         own = _Whereabouts(nearby[0], [], 0)
-        ring = RINGS_BYTES >> (len(nearby) - 2).bit_length()
-        capacity = max(SMALLEST_RING, min(ring, LARGEST_RING))
-        self._reception.memory_size = _native.shm_file_size(capacity)
+        slots = max(FEWEST_SLOTS, min(SLOTS // max(1, len(nearby) - 1), MOST_SLOTS))
+        self._reception.memory_size = _native.shm_file_size(slots)
         if not alone and settings.transport() == "shm":
             far = min(set(range(len(self._cards))) - set(nearby))
             raise JobError(
