@@ -1,4 +1,6 @@
 from hypothesis import settings
 
-settings.register_profile("ringway", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile(
+    "ringway", derandomize=True, deadline=None, database=None, max_examples=60
+)
 settings.load_profile("ringway")

@@ -61,7 +61,9 @@ class Operation:
 class Engine:
     """Buffers are addresses. The caller keeps them alive while their operation is pending."""
 
-    def __init__(self, rank: int, size: int, spin: float, yield_until: float, deferral: float) -> None: ...
+    def __init__(
+        self, rank: int, size: int, spin: float, yield_until: float, deferral: float
+    ) -> None: ...
     def attach_tcp(self, peer: int, bulk: int, mail: int, /) -> None:
         """Take over two connected sockets."""
     def attach_shm(

@@ -1,10 +1,11 @@
 """The rest of torch.distributed's collectives: objects, coalescing, handles, and odd tensors."""
 
 import gc
-import os
+import re
 import time
 import weakref
 from datetime import timedelta
+from pathlib import Path
 
 import psutil
 import pytest
@@ -249,9 +250,8 @@ def test_a_mistake_in_the_arguments_is_named_and_leaves_the_group_usable(pair):
 def test_a_rank_that_waits_uses_no_cpu(native):
     def check(rank):
         def switches():
-            tasks = [f"/proc/self/task/{task}/status" for task in os.listdir("/proc/self/task")]
-            lines = [line for task in tasks for line in open(task) if "ctxt_switches" in line]
-            return sum(int(line.split()[1]) for line in lines)
+            tasks = [path.read_text() for path in Path("/proc/self/task").glob("*/status")]
+            return sum(map(int, re.findall(r"ctxt_switches:\s*(\d+)", "".join(tasks))))
 
         dist.barrier()
         time.sleep(0.6 * (rank == 0))
@@ -270,12 +270,10 @@ def test_a_large_all_reduce_takes_under_32_mib_more(transport, form, size):
     def check(rank):
         tensor = torch.ones(size // 8, 2) if form == "contiguous" else torch.ones(2, size // 8).T
         tensor[-1] = 5 + rank
-        with open("/proc/self/clear_refs", "w") as file:
-            file.write("5")  # Resets the peak.
+        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
         before = psutil.Process().memory_info().rss
         dist.all_reduce(tensor)
-        with open("/proc/self/status") as file:
-            peak = next(int(line.split()[1]) << 10 for line in file if line.startswith("VmHWM"))
+        peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
         assert tensor[-1].tolist() == [11, 11] and tensor[:-1].min() == 2 == tensor[:-1].max()
         return peak - before
 

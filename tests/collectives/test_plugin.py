@@ -20,7 +20,8 @@ JOB = """
         sockets = psutil.Process().net_connections("tcp")
         listening = {s.laddr.ip for s in sockets if s.status == "LISTEN"}
         group = dist.group.WORLD
-        sys.stdout.write(f"total {total.item():g} by {group.name()} {getattr(group, 'transport', '')} {listening}\\n")
+        transport = getattr(group, "transport", "")
+        sys.stdout.write(f"total {total.item():g} by {group.name()} {transport} {listening}\\n")
 
     def spawned(rank):
         main(init_method="file://" + sys.argv[1], rank=rank, world_size=2)

@@ -1,3 +1,4 @@
+# ruff: noqa: B023 (`run` calls each function at once, within the turn of the loop that made it)
 import pytest
 from collectives.symbolic import Value, initial, simulate
 from hypothesis import given
