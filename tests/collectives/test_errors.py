@@ -132,6 +132,35 @@ def test_the_groups_timeout_holds(native, wait):
     native.run(check)
 
 
+def test_the_groups_timeout_holds_for_a_call_that_is_only_polled(pair):
+    def check(rank):
+        group = dist.new_group()
+        if rank == 0:
+            group.set_timeout(timedelta(seconds=0.2))
+            work = dist.all_reduce(ones(1), group=group, async_op=True)
+            while not work.is_completed():
+                time.sleep(0.01)
+            assert "timed out after 0.2 s" in str(work.exception())
+        dist.barrier()
+        dist.destroy_process_group(group)
+
+    pair.run(check, seconds=20)
+
+
+def test_a_rank_that_leaves_stays_for_the_collectives_that_it_started(pair):
+    def check(rank):
+        from unittest import mock
+
+        group = dist.new_group()
+        time.sleep(0.3 * rank)
+        dist.all_reduce(tensor := ones(1 << 20), group=group, async_op=rank == 0)
+        with mock.patch("ringway._collectives.dispatch.LINGER_SECONDS", 0):
+            dist.destroy_process_group(group)
+        assert (tensor == 2).all()
+
+    pair.run(check)
+
+
 @pytest.mark.parametrize("wait", WAITS)
 def test_ctrl_c_interrupts_a_wait_and_the_others_are_told(pair, wait):
     def check(rank):

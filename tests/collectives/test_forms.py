@@ -155,6 +155,38 @@ def test_a_sum_with_a_factor(pair):
     assert pair.run(check) == [([2.5] * 2, [2.5] * 4)] * 2
 
 
+def test_a_factor_applies_to_the_result_of_a_call_still_pending(pair):
+    def check(rank):
+        time.sleep(0.05 * rank)
+        dist.all_reduce(tensor := torch.ones(1), async_op=True)
+        dist.all_reduce(tensor, dist._make_nccl_premul_sum(3.0))
+        return tensor.item()
+
+    assert pair.run(check) == [12, 12]
+
+
+def test_a_callback_may_wait_for_a_later_future(pair):
+    def check(rank):
+        time.sleep(0.05 * rank)
+        first, second = (dist.all_reduce(torch.ones(1), async_op=True).get_future() for _ in "12")
+        return first.then(lambda done: done.value()[0] + second.wait()[0]).wait().item()
+
+    assert pair.run(check, seconds=20) == [4, 4]
+
+
+def test_tensors_are_let_go_once_their_calls_have_been_waited_for(pair):
+    def check(rank):
+        time.sleep(0.05 * rank)
+        tensors = [torch.ones(10) for _ in range(100)]
+        alive = weakref.WeakSet(tensors)
+        works = [dist.all_reduce(tensor, async_op=True) for tensor in tensors]
+        assert all(work.wait(60.0) for work in works)
+        del tensors, works
+        return len(alive)
+
+    assert pair.run(check) == [0, 0]
+
+
 def test_odd_tensors(pair):
     def check(rank):
         with torch.inference_mode():

@@ -13,9 +13,11 @@ import ringway
 
 JOB = """
     import os, sys, psutil, torch, torch.distributed as dist
+    from torch.distributed import monitored_barrier
 
     def main(backend="ringway", **options):
         dist.init_process_group(backend, **options)
+        monitored_barrier()
         dist.all_reduce(total := torch.ones(1))
         sockets = psutil.Process().net_connections("tcp")
         listening = {s.laddr.ip for s in sockets if s.status == "LISTEN"}
@@ -91,7 +93,7 @@ def test_replacing_other_backends_is_said_once(tmp_path):
             """
             import threading
             loaded = sorted(name for name in sys.modules if name.startswith("ringway"))
-            assert len(loaded) <= 6 and "ringway._native" not in loaded, loaded
+            assert len(loaded) <= 8 and "ringway._native" not in loaded, loaded
             assert threading.active_count() == 1
             assert "ringway" not in dist.Backend.default_device_backend_map.values()
             for backend in (None, "cpu:gloo"):
@@ -113,6 +115,11 @@ def test_replacing_other_backends_is_said_once(tmp_path):
 )
 def test_importing_torch_is_not_disturbed(tmp_path, env, ending):
     run(tmp_path, [sys.executable], ending, GLOO_SOCKET_IFNAME="lo", **env)
+
+
+def test_a_rank_exits_cleanly_with_a_messages_future_pending(tmp_path):
+    ending = "main()\nfuture = dist.irecv(torch.ones(1), 1 - dist.get_rank()).get_future()"
+    assert run(tmp_path, RINGWAY_RUN, ending).stderr == ""
 
 
 def test_the_public_surface():

@@ -89,6 +89,24 @@ def test_collectives_from_a_hooks_callbacks_keep_their_order_over_many_buckets(n
     assert first.abs().sum() > 0 and all(torch.equal(first, other) for other in others)
 
 
+def test_backward_does_not_wait_for_one_hook_before_it_calls_the_next(pair):
+    def check(rank):
+        layers = nn.Sequential(*[nn.Linear(128, 128) for _ in range(4)])
+        model = DistributedDataParallel(layers, bucket_cap_mb=0.05)
+        model.register_comm_hook(None, default_hooks.allreduce_hook)
+        for _ in range(2):  # The buckets are final after the first step.
+            model(torch.ones(128)).sum().backward()
+        loss = model(torch.ones(128)).sum()
+        if rank == 0:  # Rank 1 starts only once rank 0's backward has reached the first layer.
+            layers[0].weight.register_hook(lambda _: dist.send(torch.ones(1), 1))
+        else:
+            dist.recv(torch.zeros(1), 0)
+        loss.backward()
+        return layers[0].weight.grad
+
+    assert torch.equal(*pair.run(check, seconds=20))
+
+
 def sharded(mesh):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(9, 33), nn.Tanh(), nn.Linear(33, 5))

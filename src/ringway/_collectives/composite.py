@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +13,25 @@ from ringway._core.errors import JobError
 
 # Up to here, copying tensors together costs less than sending each alone.
 FUSED_BYTES = 1 << 20
+
+
+class Scaling:
+    """PREMUL_SUM's factor. It is applied only once earlier calls have finished with the inputs."""
+
+    def __init__(self, factor: Any) -> None:
+        self._factor = factor
+        self.pairs: list[tuple[Tensor, Tensor]] = []
+
+    def of(self, tensor: Tensor, *, in_place: bool) -> Tensor:
+        """What to reduce in place of `tensor`."""
+        if self._factor is None:
+            return tensor
+        self.pairs.append((tensor, tensor if in_place else torch.empty_like(tensor.data)))
+        return self.pairs[-1][1]
+
+    def apply(self) -> None:
+        for tensor, scaled in self.pairs:
+            torch.mul(tensor.data, self._factor, out=scaled.data)
 
 
 def fusible(tensors: Sequence[Tensor]) -> bool:

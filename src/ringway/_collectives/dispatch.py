@@ -1,6 +1,7 @@
 """Hand a group's calls to its transports, in the order in which they were made."""
 
 import atexit
+import contextlib
 import os
 import sys
 import time
@@ -18,9 +19,10 @@ from ringway._collectives.pending import AllOf, Delivery
 from ringway._collectives.staging import Block
 from ringway._collectives.transport import Pending, Plan, Transport
 from ringway._collectives.work import FINISHED, Completions, MessageWork, Work
+from ringway._core.errors import JobError
 
 MOST_PLANS = 1024
-# How long a rank that leaves in good order stays for calls that it started and never waited for.
+# How long a rank that leaves in good order stays for sends that it never waited for.
 LINGER_SECONDS = 10.0
 
 _open: set["Dispatcher"] = set()
@@ -47,8 +49,7 @@ class Dispatcher:
         # Python's share of asynchronous calls. While it has any, all later calls queue behind.
         self._lane = Lane("ringway-staging", native.give_up)
         self._completions = Completions(native.give_up)
-        self._travelling: dict[Pending, object] = {}
-        self._sweep_at = 0
+        self._latest: Pending = AllOf([])  # The last collective that was left to run by itself.
         self.recorded: list[Pending] | None = None  # If a list, it gets all that is started.
         _open.add(self)
 
@@ -62,7 +63,9 @@ class Dispatcher:
 
     def clear(self) -> bool:
         """Whether a call made now may go straight to its transport."""
-        return not self._lane.unfinished and self._completions.hooked is None
+        return not (
+            self._lane.unfinished or self._native.travelling or self._completions.held_by_hooks()
+        )
 
     def collective(
         self,
@@ -73,9 +76,10 @@ class Dispatcher:
         timeout: float | None = None,
     ) -> dist.Work:
         timeout = timeout or self.timeout
-        self._completions.let_hooks_finish()
         buffers = staging.addresses(blocks, call.itemsize)
-        if buffers is None or self._lane.unfinished or (asynchronous and self._blocking):
+        # In this order: the hooks' last act may be to give the lane a job.
+        queued = self._completions.held_by_hooks() or self._lane.unfinished
+        if buffers is None or queued or (asynchronous and self._blocking):
             tensors = [block.tensor for block in blocks]
             return self.in_turn(
                 lambda: self.execute(call, blocks, timeout), tensors, results, asynchronous
@@ -83,11 +87,10 @@ class Dispatcher:
         plan = self.plan(call)
         if not asynchronous:
             plan.run(buffers, timeout)
-            if self._travelling:
-                self._sweep()
+            self._native.sweep()
             return FINISHED
-        pending = plan.start(buffers, 0, plan.rounds, timeout)
-        self._keep(pending, blocks)
+        pending = self._latest = plan.start(buffers, 0, plan.rounds, timeout)
+        self._native.keep(pending, blocks)
         return Work(self._record(pending), results, timeout, self._completions)
 
     def in_turn(
@@ -97,22 +100,26 @@ class Dispatcher:
         results: Sequence[Tensor],
         asynchronous: bool,
     ) -> dist.Work:
-        """Do work that uses `tensors` and calls `execute`, after all earlier calls have started."""
-        self._completions.let_hooks_finish()
+        """Do work that uses `tensors` and calls `execute`, after all earlier calls have ended."""
 
         def guarded() -> None:
             try:
+                self._latest.wait(self.timeout)
                 with torch.no_grad():
                     work()
             except BaseException as error:  # The others must not wait for the rest of this call.
                 self._native.give_up(not isinstance(error, Exception))
                 raise
 
-        if not asynchronous and not self._lane.unfinished:
+        def after_the_lane() -> None:
+            self._lane.submit(taken).wait(self.timeout) if self._lane.unfinished else taken()
+
+        held = self._completions.held_by_hooks()
+        if not (asynchronous or held or self._lane.unfinished):
             guarded()
             return FINISHED
-        handover = staging.Handover(tensors)
-        job = self._lane.submit(handover.taken()(guarded))
+        taken = staging.Handover(tensors).taken()(guarded)
+        job = self._completions.behind_hooks(after_the_lane) if held else self._lane.submit(taken)
         if not asynchronous:
             job.wait(self.timeout)
         return Work(self._record(job), results, self.timeout, self._completions)
@@ -130,7 +137,7 @@ class Dispatcher:
     ) -> dist.Work:
         host = tensor if staging.reachable(tensor) else staging.to_host(tensor, filled=sending)
         posted = self._native.post(call, host.data_ptr(), peer, tag, sending=sending)
-        self._keep(posted, host)
+        self._native.keep(posted, host)
         pending = posted if sending or host is tensor else Delivery(posted, host, tensor)
         work = MessageWork(self._record(pending), [tensor], self.timeout, self._completions)
         work.source = lambda: posted.operation.peer
@@ -155,25 +162,12 @@ class Dispatcher:
             return
         _open.discard(self)
         failing = sys.exception() is not None or hasattr(sys, "last_value")
-        deadline = time.monotonic() + (1 if failing else LINGER_SECONDS)
-        self._lane.close(deadline - time.monotonic())
-        self._native.drain(deadline)
+        self._lane.close(1 if failing else self.timeout)
+        if not failing:
+            with contextlib.suppress(JobError):
+                self._latest.wait(self.timeout)
+        self._native.drain(time.monotonic() + (1 if failing else LINGER_SECONDS))
         for transport in reversed(self.transports):
             transport.close()
-        for lane in (self._lane, self._completions.lane):
-            lane.close(1)
-        self._travelling.clear()
-
-    def _keep(self, pending: Pending, memory: object) -> None:
-        """The caller may drop both the handle and the tensors while the engine still uses them."""
-        if len(self._travelling) >= self._sweep_at:
-            self._sweep()
-        if not pending.done():
-            self._travelling[pending] = memory
-
-    def _sweep(self) -> None:
-        for pending in list(self._travelling):
-            if pending.done():
-                self._travelling.pop(pending, None)
-        # Each time while there are few, and seldom enough to stay linear when there are many.
-        self._sweep_at = 2 * len(self._travelling) - 16
+        self._lane.close(1)
+        self._completions.close()

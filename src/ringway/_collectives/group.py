@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ringway._collectives import composite, operands, staging
 from ringway._collectives.calls import Call
+from ringway._collectives.composite import Scaling
 from ringway._collectives.dispatch import MOST_PLANS, Dispatcher
 from ringway._collectives.mesh.build import build
 from ringway._collectives.native import NativeTransport
@@ -19,6 +20,7 @@ from ringway._collectives.work import FINISHED
 from ringway._core import settings
 
 _BARRIER = Call("barrier")
+_UNSCALED = Scaling(None)
 
 
 def create(options: Any) -> "Group":
@@ -40,9 +42,11 @@ def _asynchronous(opts: Any) -> bool:
     return getattr(opts, "asyncOp", True)
 
 
-def _reduction(opts: Any) -> tuple[str, Any]:
+def _reduction(opts: Any) -> tuple[str, Scaling]:
     """`opts` may also be left out, or be the operation itself."""
-    return ("sum", None) if opts is None else operands.reduction(getattr(opts, "reduceOp", opts))
+    op = dist.ReduceOp.SUM if opts is None else getattr(opts, "reduceOp", opts)
+    name, factor = operands.reduction(op)
+    return name, Scaling(factor)
 
 
 def _root(opts: Any) -> int:
@@ -74,12 +78,17 @@ class Group(dist.ProcessGroup):
         return self._dispatcher.collective(*made, results, _asynchronous(opts))
 
     def _submit_all(
-        self, made: Sequence[Operands], results: Sequence[Tensor], opts: Any
+        self,
+        made: Sequence[Operands],
+        results: Sequence[Tensor],
+        opts: Any,
+        scaling: Scaling = _UNSCALED,
     ) -> dist.Work:
-        if len(made) == 1:
+        if len(made) == 1 and not scaling.pairs:
             return self._submit(made[0], results, opts)
 
         def each() -> None:
+            scaling.apply()
             for call, blocks in made:
                 self._dispatcher.execute(call, blocks)
 
@@ -97,17 +106,16 @@ class Group(dist.ProcessGroup):
                 plan.run((tensor.data_ptr(),), dispatcher.timeout)
                 return FINISHED
 
-        op, factor = _reduction(opts)
-        if factor is not None:
-            tensor.data.mul_(factor)
+        op, scaling = _reduction(opts)
+        scaling.of(tensor, in_place=True)
         if tensor.is_sparse:
-            return self._sparse_all_reduce(tensor, op, opts)
+            return self._sparse_all_reduce(tensor, "premul_sum" if scaling.pairs else op, opts)
         made = self._checker.all_reduce(tensor, op)
-        if key and factor is None:
+        if key and not scaling.pairs:
             if len(self._all_reduces) >= MOST_PLANS:
                 self._all_reduces.clear()
             self._all_reduces[key] = dispatcher.plan(made[0])
-        return self._submit(made, [tensor], opts)
+        return self._submit_all([made], [tensor], opts, scaling)
 
     def _sparse_all_reduce(self, tensor: Tensor, op: str, opts: Any) -> dist.Work:
         if op not in ("sum", "avg"):
@@ -119,13 +127,10 @@ class Group(dist.ProcessGroup):
         return self._dispatcher.in_turn(reduce, [tensor], [tensor], _asynchronous(opts))
 
     def allreduce_coalesced(self, tensors: Any, opts: Any = None) -> dist.Work:
-        op, factor = _reduction(opts)
-        made = [self._checker.all_reduce(tensor, op) for tensor in tensors]
-        if factor is not None:
-            for tensor in tensors:
-                tensor.data.mul_(factor)
-        if not composite.fusible(tensors):
-            return self._submit_all(made, tensors, opts)
+        op, scaling = _reduction(opts)
+        made = [self._checker.all_reduce(scaling.of(t, in_place=True), op) for t in tensors]
+        if scaling.pairs or not composite.fusible(tensors):
+            return self._submit_all(made, tensors, opts, scaling)
 
         def reduce() -> None:
             composite.fused_all_reduce(self._dispatcher, self._checker, tensors, op)
@@ -134,10 +139,9 @@ class Group(dist.ProcessGroup):
 
     def reduce(self, tensors: Any, opts: Any = None, op: Any = None) -> dist.Work:
         tensor, root = only(tensors), _root(opts)
-        name, factor = _reduction(op if isinstance(opts, int) else opts)
-        if factor is not None:
-            tensor = tensor.data.mul_(factor) if root == self.rank() else tensor.data * factor
-        return self._submit(self._checker.reduce(tensor, name, root), [tensor], opts)
+        name, scaling = _reduction(op if isinstance(opts, int) else opts)
+        made = self._checker.reduce(scaling.of(tensor, in_place=root == self.rank()), name, root)
+        return self._submit_all([made], [tensor], opts, scaling)
 
     def broadcast(self, tensors: Any, opts: Any = None) -> dist.Work:
         tensor = only(tensors)
@@ -160,24 +164,25 @@ class Group(dist.ProcessGroup):
         made = [self._checker.all_gather(*pair) for pair in columns]
         return self._submit_all(made, [tensor for row in outputs for tensor in row], opts)
 
-    def _reduce_scatter(self, output: Tensor, inputs: Any, opts: Any) -> Operands:
-        op, factor = _reduction(opts)
-        if factor is not None:
-            inputs = inputs * factor if isinstance(inputs, Tensor) else [t * factor for t in inputs]
-        return self._checker.reduce_scatter(output, inputs, op)
-
     def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
         output, listed = only(outputs), inputs if isinstance(outputs, Tensor) else only(inputs)
-        return self._submit(self._reduce_scatter(output, listed, opts), [output], opts)
+        op, scaling = _reduction(opts)
+        scaled = [scaling.of(tensor, in_place=False) for tensor in listed]
+        made = self._checker.reduce_scatter(output, scaled, op)
+        return self._submit_all([made], [output], opts, scaling)
 
     def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> dist.Work:
-        return self._submit(self._reduce_scatter(output, tensor, opts), [output], opts)
+        return self.reduce_scatter_single_coalesced([output], [tensor], opts)
 
     def reduce_scatter_single_coalesced(
         self, outputs: Any, inputs: Any, opts: Any = None
     ) -> dist.Work:
-        made = [self._reduce_scatter(*pair, opts) for pair in zip(outputs, inputs, strict=True)]
-        return self._submit_all(made, outputs, opts)
+        op, scaling = _reduction(opts)
+        made = [
+            self._checker.reduce_scatter(output, scaling.of(tensor, in_place=False), op)
+            for output, tensor in zip(outputs, inputs, strict=True)
+        ]
+        return self._submit_all(made, outputs, opts, scaling)
 
     def gather(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
         made = self._checker.rooted("gather", only(inputs), outputs, _root(opts))

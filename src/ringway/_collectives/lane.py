@@ -1,8 +1,8 @@
-"""A thread that does jobs one at a time, in order."""
+"""Threads that start jobs in order. With one thread, each job also ends before the next."""
 
-import contextlib
 import queue
 import threading
+import time
 from collections.abc import Callable
 
 from ringway._core.errors import JobError
@@ -48,14 +48,17 @@ class Job:
 
 
 class Lane:
-    def __init__(self, name: str, give_up: Callable[[bool], None]) -> None:
+    """Starts a thread whenever all are busy, up to `threads`."""
+
+    def __init__(self, name: str, give_up: Callable[[bool], None], threads: float = 1) -> None:
         self.unfinished: set[Job] = set()
+        self._name = name
         self._give_up = give_up
+        self._most_threads = threads
+        self._threads: list[threading.Thread] = []
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._starting = threading.Lock()
         self._closed = False
-        # A daemon, or a job that waits for a peer would hold up the exit before `close` is called.
-        self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
 
     def submit(self, work: Callable[[], None]) -> Job:
         """After `close`, the job runs on the caller's thread."""
@@ -64,20 +67,26 @@ class Lane:
             if not self._closed:
                 self.unfinished.add(job)
                 self._jobs.put(job)
-                if self._thread.ident is None:
-                    self._thread.start()
+                if len(self._threads) < min(len(self.unfinished), self._most_threads):
+                    # A daemon, or a wait for a peer would hold up the exit that calls `close`.
+                    thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
+                    self._threads.append(thread)
+                    thread.start()
                 return job
         job.run()
         job.end()
         return job
 
     def close(self, seconds: float) -> None:
-        """Let the thread end after its last job, and wait for that, but not for ever."""
+        """Let the threads end after the last job, and wait for that, but not for ever."""
+        deadline = time.monotonic() + seconds
         with self._starting:
             self._closed = True
-        self._jobs.put(None)
-        with contextlib.suppress(RuntimeError):  # It never started, or is the caller.
-            self._thread.join(seconds)
+        for _ in self._threads:
+            self._jobs.put(None)
+        for thread in self._threads:
+            if thread is not threading.current_thread():
+                thread.join(deadline - time.monotonic())
 
     def _serve(self) -> None:
         while job := self._jobs.get():

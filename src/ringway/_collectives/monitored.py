@@ -8,10 +8,8 @@ from typing import Any
 import torch.distributed as dist
 
 from ringway._collectives import patching
-from ringway._collectives.group import Group
 
 
-@functools.cache
 def install() -> None:
     patching.wrap("monitored_barrier", _admitting_ours)
 
@@ -21,8 +19,8 @@ def _admitting_ours(original: Callable[..., Any]) -> Callable[..., Any]:
     def monitored_barrier(
         group: Any = None, timeout: Any = None, wait_all_ranks: bool = False
     ) -> Any:
-        chosen = dist.group.WORLD if group is None else group
-        if not isinstance(chosen, Group):
+        chosen: Any = dist.group.WORLD if group is None else group
+        if not type(chosen).__module__.startswith("ringway."):
             return original(group, timeout, wait_all_ranks)
         return chosen.monitored_barrier(
             timedelta(seconds=timeout) if isinstance(timeout, float) else timeout

@@ -14,6 +14,7 @@ from ringway._collectives.calls import Call
 from ringway._collectives.mesh.build import Mesh
 from ringway._collectives.schedules import choice
 from ringway._collectives.schedules.model import Place, Schedule
+from ringway._collectives.transport import Pending
 from ringway._core import settings
 from ringway._core.cores import usable_cores
 from ringway._core.errors import JobError
@@ -47,6 +48,8 @@ class NativeTransport:
         self.name = mesh.transport
         self._rank = mesh.rank
         self._numbers = numbers
+        self.travelling: dict[Pending, object] = {}
+        self._sweep_at = 0
         self._names = [card.name(number) for card, number in zip(mesh.cards, numbers, strict=True)]
         self._place = Place(mesh.rank, mesh.hosts)
         tuning = choice.SHARED_MEMORY if self.name == "shm" else choice.NETWORK
@@ -90,6 +93,21 @@ class NativeTransport:
             self, self.engine.post(sending, call.signature(), address, size, peer, tag)
         )
 
+    def keep(self, pending: Pending, memory: object) -> None:
+        """The caller may drop both the handle and the tensors while the engine still uses them."""
+        if len(self.travelling) >= self._sweep_at:
+            self.sweep()
+        if not pending.done():
+            self.travelling[pending] = memory
+
+    def sweep(self) -> None:
+        """Let go of the memory of calls that have ended and that nobody has waited for."""
+        for pending in list(self.travelling):
+            if pending.done():
+                self.travelling.pop(pending, None)
+        # Each time while there are few, and seldom enough to stay linear when there are many.
+        self._sweep_at = 2 * len(self.travelling) - 16
+
     def abort(self) -> None:
         self.give_up(False)
 
@@ -106,6 +124,7 @@ class NativeTransport:
 
     def close(self) -> None:
         self.engine.close()
+        self.travelling.clear()
 
     def error(self) -> JobError:
         """Why the group has failed."""
@@ -152,6 +171,7 @@ class NativePending:
     def wait(self, seconds: float, *, fatal: bool = True) -> None:
         engine = self._transport.engine
         if engine.wait(self.operation, seconds, fatal, True):
+            self._transport.travelling.pop(self, None)
             return
         if engine.failure() is None:
             raise self._transport.late(self.operation, seconds)

@@ -26,6 +26,9 @@ def register() -> None:
     dist.Backend.register_backend("ringway", _create, extended_api=True, devices=devices)
     dist.Backend._plugins = _Unlisted(dist.Backend._plugins)
 
+    from ringway._collectives import monitored
+
+    monitored.install()  # Now, because a script may import the function before it makes a group.
     if settings.raw("REPLACE"):
         from ringway._collectives import replace
 
@@ -37,7 +40,6 @@ def register() -> None:
 
 
 def _create(options: Any, _backend_options: Any) -> Any:
-    from ringway._collectives import group, monitored
+    from ringway._collectives import group
 
-    monitored.install()
     return group.create(options)

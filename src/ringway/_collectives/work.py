@@ -5,6 +5,9 @@ error, from a `then` callback that waits. During backward the wait is also queue
 which raises the error, class and all, before DDP looks at the future.
 """
 
+import contextlib
+import functools
+import math
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -25,17 +28,33 @@ _thread = threading.local()
 
 
 class Completions:
-    """Completes the futures of one group's collectives, in order, on a thread of its own."""
+    """The threads that complete one group's futures, and so run their callbacks.
+
+    The callbacks of a DDP hook may call collectives, as PowerSGD's do. All ranks must put those in
+    the same place among the others, so any later call queues behind them.
+    """
 
     def __init__(self, give_up: Callable[[bool], None]) -> None:
-        self.lane = Lane("ringway-futures", give_up)
-        self.hooked: Job | None = None
+        self.backward = Lane("ringway-backward", give_up)
+        self.collectives = Lane("ringway-futures", give_up, 4)  # A callback may wait for another.
+        self.messages = Lane("ringway-messages", give_up, math.inf)  # They end in any order.
+        self._hooked: Job | None = None
 
-    def let_hooks_finish(self) -> None:
-        """A hook's callbacks may call collectives, as PowerSGD's do. Those must come first."""
-        if (job := self.hooked) and not _in_callback():
-            job.wait(0)
-            self.hooked = None
+    def held_by_hooks(self) -> bool:
+        """Whether a call made now must go through `behind_hooks`."""
+        return self._hooked is not None and not self._hooked.done() and not _in_callback()
+
+    def behind_hooks(self, work: Callable[[], None]) -> Job:
+        def as_callback() -> None:
+            _thread.in_callback = True
+            work()
+
+        self._hooked = self.backward.submit(as_callback)
+        return self._hooked
+
+    def close(self) -> None:
+        for lane in (self.backward, self.collectives, self.messages):
+            lane.close(1)
 
 
 class Work(dist.Work):
@@ -48,11 +67,13 @@ class Work(dist.Work):
         self._timeout = timeout
         self._completions = completions
         self._future: Future[Any] | None = None
+        self._polled = False
 
-    def wait(self, timeout: timedelta | None = None) -> bool:
+    def wait(self, timeout: timedelta | float | None = None) -> bool:
         """Running past a `timeout` of the caller's own raises, but leaves the call going."""
         if timeout:
-            self._pending.wait(timeout.total_seconds(), fatal=False)
+            seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+            self._pending.wait(seconds, fatal=False)
         else:
             self._pending.wait(self._timeout)
         return True
@@ -61,7 +82,11 @@ class Work(dist.Work):
         self.wait()
 
     def is_completed(self) -> bool:
-        return self._pending.done()
+        done = self._pending.done()
+        if not done and not self._polled:  # Someone must wait, for the group's timeout to hold.
+            self._polled = True
+            self._lane().submit(functools.partial(self._pending.wait, self._timeout))
+        return done
 
     def is_success(self) -> bool:
         return self.exception() is None
@@ -97,29 +122,32 @@ class Work(dist.Work):
             if first.acquire(blocking=False):
                 ended.set_result(None)
 
-        def settle_in_background() -> None:
-            _thread.in_callback = True
-            pending.watch(timeout)
-            settle()
-
         def wait_and_settle() -> None:
             pending.wait(timeout)
             settle()
 
+        def settle_in_background() -> None:
+            with contextlib.suppress(Exception):  # `outcome` raises it again.
+                # DDP's reducer comes back to wait, and until then the core is the computation's.
+                (pending.watch if reducer else pending.wait)(timeout)
+            settle()
+
         future = ended.then(outcome)
         in_backward = torch._C._current_graph_task_id() != -1
-        hooked = in_backward and not _is_autograd(caller)
+        reducer = in_backward and _is_autograd(caller)
         if in_backward:
-            at_end = (lambda: pending.wait(timeout)) if hooked else wait_and_settle
+            at_end = wait_and_settle if reducer else lambda: pending.wait(timeout)
             torch.autograd.Variable._execution_engine.queue_callback(at_end)
         if _in_callback() or pending.done():  # A callback would wait for its own thread.
             settle()
-        elif job := self._in_background(settle_in_background):
-            self._completions.hooked = job if hooked else self._completions.hooked
+        elif in_backward and not reducer and not isinstance(self, MessageWork):
+            self._completions.behind_hooks(settle_in_background)
+        else:
+            (self._completions.backward if reducer else self._lane()).submit(settle_in_background)
         return future
 
-    def _in_background(self, settle: Callable[[], None]) -> Job | None:
-        return self._completions.lane.submit(settle)
+    def _lane(self) -> Lane:
+        return self._completions.collectives
 
 
 class MessageWork(Work):
@@ -135,8 +163,12 @@ class MessageWork(Work):
 
     source_rank = _source_rank
 
-    def _in_background(self, settle: Callable[[], None]) -> None:
-        threading.Thread(target=settle, name="ringway-message", daemon=True).start()
+    def is_completed(self) -> bool:
+        """A receive may be polled for as long as the job lasts."""
+        return self._pending.done()
+
+    def _lane(self) -> Lane:
+        return self._completions.messages
 
 
 class Finished(dist.Work):
