@@ -144,8 +144,10 @@ void Engine::check_reachable(int peer) {
 }
 
 template <class Satisfied>
-void Engine::drive(Lock& lock, Patience patience, Clock::time_point until, Satisfied satisfied) {
+void Engine::drive(Lock& lock, Patience patience, Clock::time_point until, bool resumed,
+                   Satisfied satisfied) {
   std::optional<Clock::time_point> idle_since;
+  if (resumed) idle_since = Clock::now() - patience.yield;
   for (unsigned turn = 1; !satisfied(); ++turn) {
     if (advance()) {
       idle_since.reset();
@@ -214,10 +216,10 @@ void Engine::sleep(Lock& lock, Clock::time_point until) {
   attempt(serve_mail);
 }
 
-void Engine::wait(const Operation& operation, Clock::time_point until) {
+void Engine::wait(const Operation& operation, Clock::time_point until, bool resumed) {
   Lock lock = enter();
   ++waiters_;
-  drive(lock, patience_, until, [&] { return !operation.pending(); });
+  drive(lock, patience_, until, resumed, [&] { return !operation.pending(); });
   --waiters_;
   if (busy()) unattended_since_ = Clock::now();
   hand_over();
@@ -229,7 +231,7 @@ void Engine::watch(const Operation& operation, Clock::time_point until) {
 }
 
 void Engine::hand_over() {
-  if (!busy() || waiters_ > 0) return;
+  if (!busy() || waiters_ > 0 || deferring_) return;
   if (background_.joinable()) return needed_.notify_one();
   sigset_t all, saved;  // Signals must reach the threads that can act on them.
   sigfillset(&all);
@@ -243,12 +245,16 @@ void Engine::serve() {
   Lock lock = enter();
   auto spared = [&] { return !busy() || waiters_ > 0; };
   while (!closed_) {
-    if (spared())
-      needed_.wait(lock);
-    else if (auto due = unattended_since_ + deferral_; Clock::now() < due)
+    // Even with nothing to do, so that a stream of calls need not wake this thread for each.
+    if (auto due = unattended_since_ + deferral_; Clock::now() < due) {
+      deferring_ = true;
       needed_.wait_until(lock, due);
-    else
-      drive(lock, kBackgroundPatience, Clock::now() + 1h, spared);
+      deferring_ = false;
+    } else if (spared()) {
+      needed_.wait(lock);
+    } else {
+      drive(lock, kBackgroundPatience, Clock::now() + 1h, false, spared);
+    }
   }
 }
 

@@ -38,7 +38,8 @@ class Engine {
   void post(const MessagePtr& message, bool sending);
 
   // Both return once the operation has ended or the time has come. `watch` does no work.
-  void wait(const Operation& operation, Clock::time_point until);
+  // A wait that is `resumed` has spun and yielded already, and does so again only after progress.
+  void wait(const Operation& operation, Clock::time_point until, bool resumed);
   void watch(const Operation& operation, Clock::time_point until);
 
   // The rank that an operation is waiting for, or kNobody.
@@ -66,7 +67,8 @@ class Engine {
   bool advance_collective();
   void check_reachable(int peer);
   template <class Satisfied>
-  void drive(Lock& lock, Patience patience, Clock::time_point until, Satisfied satisfied);
+  void drive(Lock& lock, Patience patience, Clock::time_point until, bool resumed,
+             Satisfied satisfied);
   void sleep(Lock& lock, Clock::time_point until);
   void announce_change();
   void hand_over();
@@ -93,7 +95,7 @@ class Engine {
   std::condition_variable needed_;   // For the background thread.
   Clock::time_point unattended_since_;
   int waiters_ = 0;
-  bool polling_ = false, roused_ = false, closed_ = false;
+  bool polling_ = false, roused_ = false, deferring_ = false, closed_ = false;
   int alarm_;  // An eventfd that rouses the thread in poll().
   std::thread background_;
 };

@@ -128,11 +128,11 @@ class EngineHandle {
   bool wait(const Operation& operation, double seconds, bool fatal, bool working) {
     Engine& engine = get();
     auto now = Clock::now(), deadline = now + duration(seconds);
-    while (operation.pending()) {
+    for (bool resumed = false; operation.pending(); resumed = true) {
       {
         nb::gil_scoped_release unlocked;
         auto until = std::min(deadline, now + kSignalInterval);
-        working ? engine.wait(operation, until) : engine.watch(operation, until);
+        working ? engine.wait(operation, until, resumed) : engine.watch(operation, until);
       }
       if (!operation.pending()) break;
       if (PyErr_CheckSignals() != 0) {

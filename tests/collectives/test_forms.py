@@ -286,13 +286,13 @@ def test_a_rank_that_waits_uses_no_cpu(native):
             return sum(map(int, re.findall(r"ctxt_switches:\s*(\d+)", "".join(tasks))))
 
         dist.barrier()
-        time.sleep(0.6 * (rank == 0))
+        time.sleep(1.5 * (rank == 0))
         before, woken = time.process_time(), switches()
         dist.barrier()
         return time.process_time() - before, switches() - woken
 
     for seconds, wakings in native.run(check)[1:]:
-        assert seconds < 0.05 and wakings < 5000
+        assert seconds < 0.02 and wakings < 5000
 
 
 @pytest.mark.parametrize("transport", ["shm", "tcp"])
