@@ -28,6 +28,7 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 // How often a waiting thread looks for Ctrl-C.
 constexpr std::chrono::milliseconds kSignalInterval{100};
+constexpr std::chrono::milliseconds kSuspension{1000};
 
 Clock::duration duration(double seconds) {
   std::chrono::duration<double> bounded(std::min(seconds, 1e9));
@@ -139,7 +140,10 @@ class EngineHandle {
         engine.abort(Cause::kInterrupted, &operation, 0);
         throw nb::python_error();
       }
-      if ((now = Clock::now()) >= deadline) {
+      // Time in which the process was suspended does not count.
+      auto elapsed = Clock::now() - now;
+      if (elapsed > kSuspension) deadline += elapsed - kSuspension;
+      if ((now += elapsed) >= deadline) {
         if (fatal) engine.abort(Cause::kTimeout, &operation, seconds);
         break;
       }

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ringway._core.errors import JobError
+    from ringway._guard.guard import guard
 
-__all__ = ["JobError"]
+__all__ = ["JobError", "guard"]
 
-_HOMES = {"JobError": "ringway._core.errors"}
+_HOMES = {"JobError": "ringway._core.errors", "guard": "ringway._guard.guard"}
 
 
 def __getattr__(name: str) -> Any:

@@ -39,7 +39,6 @@ def test_ranks_get_torchruns_variables(launcher):
         "TORCHELASTIC_MAX_RESTARTS": "0",
         "TORCHELASTIC_USE_AGENT_STORE": "False",
         "TORCH_NCCL_ASYNC_ERROR_HANDLING": "1",
-        settings.SUPERVISED: "1",
     }
     assert {name: second[name] for name in expected} == expected
 

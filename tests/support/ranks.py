@@ -4,6 +4,7 @@ A function may be nested and may assert. It gets the rank as its first argument.
 """
 
 import multiprocessing
+import multiprocessing.forkserver
 import os
 import subprocess
 import sys
@@ -13,11 +14,14 @@ import traceback
 from datetime import timedelta
 from multiprocessing.connection import Client, Listener, wait
 from pathlib import Path
+from unittest import mock
 
 import cloudpickle
 import psutil
 
 TESTS = Path(__file__).parents[1]
+# Set before torch loads, or threads that start later use all cores and round differently.
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 # Forking from a process that has imported torch saves seconds a rank.
 _forks = multiprocessing.get_context("forkserver")
@@ -37,13 +41,16 @@ class Ranks:
         self._folder = tempfile.TemporaryDirectory()
         self.folder = Path(self._folder.name)
         address = str(self.folder / "socket")
-        env = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", **(env or {})}
+        # These ranks outlive their failures, which the watch would not let them.
+        env = {**ONE_THREAD, "GLOO_SOCKET_IFNAME": "lo", "RINGWAY_GUARD": "off", **(env or {})}
         with Listener(address, backlog=size) as listener:
             listener._listener._socket.settimeout(120)
             if start:
                 command = [sys.executable, "-m", "support.ranks", address]
                 self._started = start(command, {**os.environ, **env, "PYTHONPATH": str(TESTS)})
             else:
+                with mock.patch.dict(os.environ, ONE_THREAD):
+                    multiprocessing.forkserver.ensure_running()
                 self._started = [
                     _forks.Process(target=serve, args=(address, env, rank)) for rank in range(size)
                 ]

@@ -33,6 +33,10 @@ class DataSet:
     # One for each of FILES, of the decompressed bytes, since mirrors compress the files anew.
     md5s: tuple[str, ...]
 
+    @property
+    def in_torchvision(self) -> str:
+        return self.name.title().replace("-", "").replace("Mnist", "MNIST")
+
 
 DATA_SETS = {
     data_set.name: data_set
@@ -65,10 +69,13 @@ def locate(data_set: DataSet, data_dir: Path | None, note: Callable[[str], None]
     """A folder that holds the data set, verified. It is downloaded if no folder has any of it."""
     if data_dir is not None and not data_dir.is_dir():
         raise UsageError(f"--data-dir must be a folder, and {data_dir} is not one")
-    places = [] if data_dir is None else [data_dir / data_set.name, data_dir]
-    for folder in (*places, SYSTEM_FOLDER / data_set.name):
-        if any(_find(folder, name) for name in FILES):
-            break
+    inner = (data_set.name, f"{data_set.in_torchvision}/raw", "")
+    places = [] if data_dir is None else [data_dir / name for name in inner]
+    found = [place for place in (*places, SYSTEM_FOLDER / data_set.name) if _holds_any(place)]
+    if places and not any(place in found for place in places):
+        note(f"{data_dir} holds no file of {data_set.name}, so it is taken from elsewhere")
+    if found:
+        folder = found[0]
     else:
         folder = platformdirs.user_cache_path("ringway") / data_set.name
         for name, md5 in zip(FILES, data_set.md5s, strict=True):
@@ -87,9 +94,14 @@ def read(data_set: DataSet, folder: Path) -> list[NDArray[np.uint8]]:
     ]
 
 
+def _holds_any(folder: Path) -> bool:
+    return any(_find(folder, name) for name in FILES)
+
+
 def _find(folder: Path, name: str) -> Path | None:
     # os.path, since pathlib raises where a folder may not be searched.
-    paths = (folder / name, folder / f"{name}.gz")
+    spellings = (name, name.replace("-idx", ".idx"))  # Some unpackers give the second.
+    paths = (folder / f"{spelling}{end}" for spelling in spellings for end in ("", ".gz"))
     return next(filter(os.path.isfile, paths), None)
 
 
@@ -118,7 +130,8 @@ def _verified(data_set: DataSet, folder: Path, name: str, md5: str) -> bytes:
     content, flaw = _examine(path, data_set, md5)
     if flaw:
         raise UsageError(
-            f"{path} {flaw}.\nPut a fresh copy of {data_set.url}{name}.gz in its place."
+            f"{path} {flaw}.\nName another folder with --data-dir, or if this one is meant for "
+            f"{data_set.name}, put a fresh copy of {data_set.url}{name}.gz in its place."
         )
     return content
 

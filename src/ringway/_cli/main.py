@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import ringway
-from ringway._cli import bench, run
+from ringway._cli import bench, guard, run
 from ringway._core.errors import UsageError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(context_settings=run.CONTEXT)(run.run)
+app.command(context_settings=run.CONTEXT)(guard.guard)
 app.command()(bench.bench)
 
 

@@ -9,9 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
+from ringway._core import settings
 from ringway._core.cores import usable_cores
 from ringway._core.errors import UsageError
-from ringway._core.units import parse_bandwidth
+from ringway._core.units import parse_bandwidth, parse_seconds
 from ringway._launch.job import Job
 
 CONTEXT = {
@@ -33,7 +34,7 @@ def _torchrun(name: str, *short: str, help: str, metavar: str | None = None) -> 
         metavar=metavar,
         envvar=f"PET_{name.replace('-', '_').upper()}",
         show_envvar=False,
-        rich_help_panel=None if short or name == "no-python" else _HOSTS,
+        rich_help_panel=None if short or name in ("no-python", "max-restarts") else _HOSTS,
     )
 
 
@@ -45,7 +46,10 @@ def run(
     ranks: Annotated[
         str,
         _torchrun(
-            "nproc-per-node", "-n", metavar="N", help="Ranks on this host, or cpu, gpu or auto."
+            "nproc-per-node",
+            "-n",
+            metavar="N",
+            help="Ranks on this host, or cpu, gpu, xpu or auto.",
         ),
     ] = "1",
     module: Annotated[
@@ -57,9 +61,12 @@ def run(
         typer.Option(metavar="RATE", help="Put each rank behind a link this fast, such as 1gbit."),
     ] = None,
     grace: Annotated[
-        float,
+        str | None,
         typer.Option(metavar="SECONDS", help="Time that ranks get to end before they are killed."),
-    ] = Job.grace,
+    ] = None,
+    max_restarts: Annotated[
+        int, _torchrun("max-restarts", metavar="K", help="Restart a failed job up to K times.")
+    ] = 0,
     nnodes: Annotated[str, _torchrun("nnodes", metavar="N", help="Number of hosts.")] = "1",
     node_rank: Annotated[
         int, _torchrun("node-rank", metavar="N", help="This host's number, from 0.")
@@ -87,7 +94,10 @@ def run(
     """Start ranks of a script, label their output, and end them all when one fails."""
     from ringway._launch.supervisor import run_job
 
-    hosts = _count_hosts(nnodes)
+    if settings.transport() == "mpi":
+        raise UsageError("with RINGWAY_TRANSPORT=mpi, start the ranks with mpiexec")
+    hosts, count = _count_hosts(nnodes), _count_ranks(ranks)
+    rate = None if bandwidth is None else parse_bandwidth(bandwidth)
     if rdzv_backend not in ("static", "c10d"):
         raise UsageError(f"--rdzv-backend must be static or c10d, not {rdzv_backend!r}")
     if standalone and hosts > 1:
@@ -95,15 +105,17 @@ def run(
     if standalone or (hosts == 1 and rdzv_backend == "c10d"):
         master_addr = master_port = None
     elif rdzv_endpoint:
-        master_addr, master_port = _split_endpoint(rdzv_endpoint)
+        master_addr, port = _split_endpoint(rdzv_endpoint)
+        master_port = master_port if port is None else port
     if hosts > 1 and master_port == 0:
         raise UsageError("several hosts need a port that they all know, so it cannot be 0")
 
     job = Job(
         _program([script, *(args or [])], module=module, no_python=no_python),
-        _count_ranks(ranks),
-        bandwidth=None if bandwidth is None else parse_bandwidth(bandwidth),
-        grace=grace,
+        count,
+        bandwidth=rate,
+        grace=None if grace is None else parse_seconds(grace, "--grace", 0),
+        max_restarts=max_restarts,
         hosts=hosts,
         host_index=node_rank if rdzv_backend == "static" else None,
         store_address=master_addr.strip("[]") if master_addr else None,
@@ -118,15 +130,17 @@ def _program(command: list[str], *, module: bool, no_python: bool) -> list[str]:
         raise UsageError("-m runs a Python module, so it cannot go with --no-python")
     if no_python:
         return command
-    python = os.environ.get("PYTHON_EXEC", sys.executable)
-    if module:
-        return [python, "-m", *command]
-    if not Path(command[0]).exists():
+    if not module and not Path(command[0]).exists():
         raise UsageError(
             f"the script {command[0]!r} does not exist; "
             "put -m before a module, or --no-python before another program"
         )
-    return [python, *command]
+    target = ["-m", *command] if module else command
+    if python := os.environ.get("PYTHON_EXEC"):  # It may not have Ringway.
+        return [python, *target]
+    from ringway._guard import script
+
+    return script.command(None, target)
 
 
 def _count_ranks(text: str) -> int:

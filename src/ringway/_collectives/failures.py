@@ -4,6 +4,32 @@ from collections.abc import Sequence
 
 from ringway._collectives.calls import Signature
 from ringway._native import Cause, Failure, Header
+from ringway._watch.ledger import Act
+from ringway._watch.messages import Kind, Trouble
+
+_KINDS: dict[str, Kind] = {"send": "send", "recv": "recv"}
+_KINDS |= dict.fromkeys(("broadcast", "reduce", "gather", "scatter"), "rooted")
+
+
+def act(numbers: Sequence[int], signature: bytes, receiving: bool) -> Act:
+    """A call as the watch compares and shows it."""
+    call = Signature.read(signature)
+    kind = _KINDS.get("recv" if receiving else call.kind, "whole")
+    layout = f" (layout {call.layout:08x})" if call.layout else ""
+    return Act.of(kind, _words(call, numbers, receiving=receiving) + layout)
+
+
+def trouble(failure: Failure, names: Sequence[str], numbers: Sequence[int], group: str) -> Trouble:
+    """A failure as the watch is told of it."""
+    peers = [] if failure.peer is None else [numbers[failure.peer]]
+    text, reporter = explain(failure, names, numbers), [numbers[failure.reporter]]
+    if failure.cause != Cause.MISMATCH:
+        late = failure.cause == Cause.TIMEOUT
+        return Trouble(text, "timeout" if late else "other", peers or reporter, group)
+    ours = failure.ours
+    if Signature.read(ours.signature).kind == "send":
+        return Trouble(text, "mismatch", reporter + peers, group, tag=ours.tag)
+    return Trouble(text, "mismatch", reporter + peers, group, ours.sequence)
 
 
 def explain(failure: Failure, names: Sequence[str], numbers: Sequence[int]) -> str:
@@ -48,9 +74,16 @@ def doing(header: Header, numbers: Sequence[int]) -> str:
 
 def _call(header: Header, numbers: Sequence[int], *, op: bool = False, block: bool = False) -> str:
     call = Signature.read(header.signature)
-    words = ["recv" if header.receiving else call.kind]
+    length = f"[{header.length // call.itemsize}]" if block else ""
+    return _words(call, numbers, receiving=header.receiving, op=op, block=length)
+
+
+def _words(
+    call: Signature, numbers: Sequence[int], *, receiving: bool, op: bool = False, block: str = ""
+) -> str:
+    words = ["recv" if receiving else call.kind]
     if call.kind == "all_to_all":
-        words.append(f"{call.dtype}[{header.length // call.itemsize}]" if block else call.dtype)
+        words.append(call.dtype + block)
     elif call.kind != "barrier":
         words.append(f"{call.dtype}[{call.length}]")
     if call.layout:

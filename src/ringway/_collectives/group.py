@@ -1,6 +1,7 @@
 """The process group: torch.distributed's methods, in the spellings of all supported releases."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ringway._collectives import composite, operands, staging
+from ringway._collectives import composite, operands, staging, watching
 from ringway._collectives.calls import Call
 from ringway._collectives.composite import Scaling
 from ringway._collectives.dispatch import MOST_PLANS, Dispatcher
@@ -18,6 +19,7 @@ from ringway._collectives.operands import Operands, only
 from ringway._collectives.transport import Plan, Transport
 from ringway._collectives.work import FINISHED
 from ringway._core import settings
+from ringway._watch.ledger import Waiting
 
 _BARRIER = Call("barrier")
 _UNSCALED = Scaling(None)
@@ -28,14 +30,24 @@ def create(options: Any) -> "Group":
     settings.validate()
     numbers = list(options.global_ranks_in_group or range(options.group_size))
     timeout = options.timeout.total_seconds()
-    native = NativeTransport(build(options.store, options.group_rank, numbers, timeout), numbers)
+    store, rank, default = options.store, options.group_rank, not options.global_ranks_in_group
+    if default:
+        mesh = build(store, rank, numbers, timeout)
+        watching.begin(store, rank, len(numbers), timeout, probing=True)
+        ledger = watching.ledger(options.group_id, numbers)
+    else:
+        ledger = watching.ledger(options.group_id, numbers)
+        with Waiting(ledger.making):
+            mesh = build(store, rank, numbers, timeout)
+    native = NativeTransport(mesh, numbers, ledger)
     preferred: list[Transport] = []
     if settings.transport() == "mpi":
         from ringway._collectives.mpi import MpiTransport
 
-        preferred.append(MpiTransport(native, options.group_rank, len(numbers), timeout))
+        preferred.append(MpiTransport(native, rank, len(numbers), timeout))
     dispatcher = Dispatcher(native, preferred, timeout)
-    return Group(options.store, options.group_rank, len(numbers), dispatcher)
+    on_close = functools.partial(watching.close, ledger, default=default)
+    return Group(store, rank, len(numbers), dispatcher, on_close)
 
 
 def _asynchronous(opts: Any) -> bool:
@@ -57,9 +69,17 @@ class Group(dist.ProcessGroup):
     # What PyTorch asks of the object that `_get_backend` returns.
     supports_splitting = supports_coalescing = supports_shrinking = False
 
-    def __init__(self, store: dist.Store, rank: int, size: int, dispatcher: Dispatcher) -> None:
+    def __init__(
+        self,
+        store: dist.Store,
+        rank: int,
+        size: int,
+        dispatcher: Dispatcher,
+        on_close: Callable[[], None],
+    ) -> None:
         super().__init__(rank, size)  # type: ignore[call-arg]
         self._store = store
+        self._on_close = on_close
         self._checker = operands.Checker(rank, size)
         self._dispatcher = dispatcher
         self._name = self._description = ""
@@ -249,10 +269,12 @@ class Group(dist.ProcessGroup):
 
     def abort(self) -> None:
         self._dispatcher.abort()
-        self._dispatcher.close()
+        self.shutdown()
 
     def shutdown(self) -> None:
         self._dispatcher.close()
+        on_close, self._on_close = self._on_close, lambda: None
+        on_close()
 
     # C++ calls these five by these names.
 

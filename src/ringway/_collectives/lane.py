@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 
 from ringway._core.errors import JobError
+from ringway._watch import stacks
+from ringway._watch.ledger import RESTING, Waiting
 
 
 class Job:
@@ -16,6 +18,7 @@ class Job:
         self._give_up = give_up
         self._ended = threading.Event()
         self._error: Exception | None = None
+        self.site = stacks.here()
 
     def run(self) -> None:
         work, self._work = self._work, None
@@ -34,7 +37,8 @@ class Job:
     def wait(self, seconds: float, *, fatal: bool = True) -> None:
         try:
             # Each wait within the job has the group's timeout, and can say for whom it waited.
-            ended = self._ended.wait(None if fatal else seconds)
+            with Waiting(RESTING if fatal else None):
+                ended = self._ended.wait(None if fatal else seconds)
         except BaseException:
             self._give_up(True)
             raise
@@ -44,7 +48,8 @@ class Job:
             raise self._error
 
     def watch(self, seconds: float) -> None:
-        self._ended.wait()
+        with Waiting(RESTING):
+            self._ended.wait()
 
 
 class Lane:
@@ -89,7 +94,11 @@ class Lane:
                 thread.join(deadline - time.monotonic())
 
     def _serve(self) -> None:
-        while job := self._jobs.get():
+        while True:
+            with Waiting(RESTING):
+                if (job := self._jobs.get()) is None:
+                    return
+            stacks.borrowed[threading.get_ident()] = job.site
             job.run()
             self.unfinished.discard(job)
             job.end()

@@ -6,8 +6,7 @@ import secrets
 import socket
 from typing import Any
 
-from ringway._collectives.mesh import addresses
-from ringway._core import ports
+from ringway._core import addresses, ports
 from ringway._core.errors import JobError, UsageError
 
 PROBE_SECONDS = 3.0

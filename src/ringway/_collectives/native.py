@@ -1,10 +1,13 @@
 """The native transport: schedules and messages, run by the engine over shared memory and TCP."""
 
+import contextlib
 import dataclasses
+import functools
 import os
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from threading import get_ident
 
 import torch
 
@@ -18,6 +21,9 @@ from ringway._collectives.transport import Pending
 from ringway._core import settings
 from ringway._core.cores import usable_cores
 from ringway._core.errors import JobError
+from ringway._watch import agent, stacks
+from ringway._watch.ledger import Act, Entry, Ledger, Waiting, waits
+from ringway._watch.messages import ANY
 
 # A waiting rank spins, then offers its core to others, then sleeps. It does not spin when the
 # rank that it waits for may need the same core.
@@ -26,6 +32,8 @@ YIELD_SECONDS = 2e-3
 # Moving data through shared memory is all work for a core. With none to spare, doing it in the
 # background gains nothing and disturbs the computation, so it is first left for whoever waits.
 DEFERRAL_SECONDS = 5e-3
+
+_CHOSEN = (_native.Cause.CLOSED, _native.Cause.ABORTED, _native.Cause.INTERRUPTED)
 
 _open: "weakref.WeakSet[NativeTransport]" = weakref.WeakSet()
 
@@ -44,10 +52,14 @@ class NativeTransport:
 
     blocking = False
 
-    def __init__(self, mesh: Mesh, numbers: Sequence[int]) -> None:
+    def __init__(self, mesh: Mesh, numbers: Sequence[int], ledger: Ledger) -> None:
         self.name = mesh.transport
+        self.ledger = ledger
         self._rank = mesh.rank
         self._numbers = numbers
+        self.act: Callable[[bytes, bool], Act] = functools.lru_cache(256)(
+            functools.partial(failures.act, numbers)
+        )
         self.travelling: dict[Pending, object] = {}
         self._sweep_at = 0
         self._names = [card.name(number) for card, number in zip(mesh.cards, numbers, strict=True)]
@@ -76,6 +88,7 @@ class NativeTransport:
                     *(mail.socket.detach(), mail.memory.fileno()),
                 )
         _open.add(self)
+        ledger.interrupt = functools.partial(self.engine.abort, _native.Cause.ABORTED)
 
     def plan(self, call: Call) -> "NativePlan":
         return NativePlan(self, call, choice.schedule(call, self._place, self._tuning))
@@ -88,10 +101,11 @@ class NativeTransport:
         self, call: Call, address: int, peer: int | None, tag: int, *, sending: bool
     ) -> "NativePending":
         """Start a send or a receive. A receive with no peer takes a message from any."""
-        size = call.counts[0] * call.itemsize
-        return NativePending(
-            self, self.engine.post(sending, call.signature(), address, size, peer, tag)
-        )
+        size, signature = call.counts[0] * call.itemsize, call.signature()
+        act = self.act(signature, not sending)
+        entry = self.ledger.message(act, stacks.here(), ANY if peer is None else peer, tag)
+        operation = self.engine.post(sending, signature, address, size, peer, tag)
+        return NativePending(self, operation, entry)
 
     def keep(self, pending: Pending, memory: object) -> None:
         """The caller may drop both the handle and the tensors while the engine still uses them."""
@@ -130,7 +144,10 @@ class NativeTransport:
         """Why the group has failed."""
         failure = self.engine.failure()
         assert failure is not None
-        return JobError(failures.explain(failure, self._names, self._numbers))
+        agent.check()
+        trouble = failures.trouble(failure, self._names, self._numbers, self.ledger.key)
+        by_choice = failure.cause in _CHOSEN and failure.reporter == self._rank
+        return JobError(trouble.text) if by_choice else agent.explain(trouble)
 
     def late(self, operation: _native.Operation, seconds: float) -> JobError:
         """For a wait that ran out of time and left the group whole."""
@@ -146,36 +163,53 @@ class NativePlan:
         self.stride = schedule.stride
         self._transport = transport
         self._run = transport.engine.run
+        self._enter = transport.ledger.collective
+        self._act = transport.act(call.signature(), False)
+        self._rooted = self._act.kind == "rooted"
         self._plan = _native.Plan(call.signature(), *schedule, call.itemsize, call.dtype, call.op)
 
     def run(self, buffers: Sequence[int], timeout: float) -> None:
-        if not self._run(self._plan, buffers, timeout):
-            raise self._transport.error()
+        thread = get_ident()  # What `Waiting` does, but in a fifth of the time.
+        waits[thread] = self._enter(self._act, stacks.here() if self._rooted else None)
+        try:
+            if not self._run(self._plan, buffers, timeout):
+                raise self._transport.error()
+        finally:
+            waits[thread] = None
 
     def start(
         self, buffers: Sequence[int], first: int, last: int, timeout: float
     ) -> "NativePending":
-        return NativePending(
-            self._transport, self._transport.engine.start(self._plan, buffers, first, last)
-        )
+        if first == 0:
+            waits.setdefault(get_ident())
+            self._entry = self._enter(self._act, stacks.here())
+        operation = self._transport.engine.start(self._plan, buffers, first, last)
+        return NativePending(self._transport, operation, self._entry)
 
 
 class NativePending:
-    def __init__(self, transport: NativeTransport, operation: _native.Operation) -> None:
+    def __init__(
+        self, transport: NativeTransport, operation: _native.Operation, entry: Entry
+    ) -> None:
         self._transport = transport
+        self._entry = entry
+        self._unbooked = [entry]
         self.operation = operation
 
     def done(self) -> bool:
         return not self.operation.pending
 
     def wait(self, seconds: float, *, fatal: bool = True) -> None:
-        engine = self._transport.engine
-        if engine.wait(self.operation, seconds, fatal, True):
-            self._transport.travelling.pop(self, None)
-            return
-        if engine.failure() is None:
-            raise self._transport.late(self.operation, seconds)
-        raise self._transport.error()
+        transport = self._transport
+        with Waiting(self._entry if fatal else None):
+            if not transport.engine.wait(self.operation, seconds, fatal, True):
+                if transport.engine.failure() is None:
+                    raise transport.late(self.operation, seconds)
+                raise transport.error()
+        transport.travelling.pop(self, None)
+        with contextlib.suppress(IndexError):  # Several threads may wait.
+            transport.ledger.finished(self._unbooked.pop())
 
     def watch(self, seconds: float) -> None:
-        self._transport.engine.wait(self.operation, seconds, True, False)
+        with Waiting(self._entry):
+            self._transport.engine.wait(self.operation, seconds, True, False)

@@ -26,9 +26,11 @@ def register() -> None:
     dist.Backend.register_backend("ringway", _create, extended_api=True, devices=devices)
     dist.Backend._plugins = _Unlisted(dist.Backend._plugins)
 
-    from ringway._collectives import monitored
+    from ringway._collectives import joining, monitored
 
-    monitored.install()  # Now, because a script may import the function before it makes a group.
+    # Now, because a script may import these functions before it makes a group.
+    joining.install()
+    monitored.install()
     if settings.raw("REPLACE"):
         from ringway._collectives import replace
 

@@ -11,6 +11,11 @@ from ringway._core.errors import UsageError
 TRANSPORTS = ("auto", "shm", "tcp", "mpi")
 ALGORITHMS = ("auto", "ring", "doubling", "two-level")
 REPLACEABLE = ("gloo", "nccl")
+GUARDS = ("on", "report", "off")
+_NAMES = (
+    *("TRANSPORT", "ALGORITHM", "REPLACE", "PORTS", "ADDRESS", "TOKEN"),
+    *("GUARD", "GRACE", "SILENCE", "PATIENCE"),
+)
 
 # Set by `ringway run` for its ranks, never by users.
 SUPERVISED = "_RINGWAY_SUPERVISED"
@@ -77,12 +82,46 @@ def token() -> bytes:
     return os.fsencode(raw("TOKEN"))
 
 
+def guard() -> str:
+    """Whether a verdict ends the job, is only printed, or is never reached."""
+    return _choice("GUARD", GUARDS)
+
+
+def _seconds(name: str, default: float, least: float) -> float:
+    if not raw(name):
+        return default
+    from ringway._core.units import parse_seconds
+
+    return parse_seconds(raw(name), f"RINGWAY_{name}", least)
+
+
+def grace(default: float = 3.0) -> float:
+    """Seconds that a rank may go on after a verdict."""
+    return _seconds("GRACE", default, 0)
+
+
+def silence() -> float:
+    """Seconds within which a frozen or unreachable rank gets a verdict."""
+    return _seconds("SILENCE", 15.0, 2)
+
+
+def patience() -> float:
+    """Seconds of waiting after which the job says who is awaited."""
+    return _seconds("PATIENCE", 30.0, 1)
+
+
 def supervised() -> bool:
     """Whether `ringway run` started this process."""
     return SUPERVISED in os.environ
 
 
 def validate() -> None:
-    """Raise UsageError for the first variable that cannot be read."""
-    for read in (transport, algorithm, replace, ports, address):
+    """Raise UsageError for the first variable that cannot be read, or is likely to be misspelt."""
+    for variable in os.environ:
+        if variable.startswith("RINGWAY_") and variable[8:] not in _NAMES:
+            from difflib import get_close_matches
+
+            for meant in get_close_matches(variable[8:], _NAMES, 1, 0.8):
+                raise UsageError(f"{variable} is no setting; did you mean RINGWAY_{meant}?")
+    for read in (transport, algorithm, replace, ports, address, guard, grace, silence, patience):
         read()

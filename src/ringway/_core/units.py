@@ -1,6 +1,8 @@
-"""Read and write bandwidths and sizes."""
+"""Read and write bandwidths, sizes, times and lists of ranks."""
 
+import itertools
 import re
+from collections.abc import Iterable
 from fractions import Fraction
 
 from ringway._core.errors import UsageError
@@ -8,6 +10,9 @@ from ringway._core.errors import UsageError
 _NUMBER = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
 _BANDWIDTH = re.compile(rf"{_NUMBER}\s*([kmgt]?)(?:(bits?|bytes?|b)(ps|/s)?)?", re.I | re.A)
 _SIZE = re.compile(rf"{_NUMBER}\s*(?:([kmgt])(ib?|b)?|b|bytes?)?", re.I | re.A)
+_TIME = re.compile(rf"{_NUMBER}\s*(?:(ms)|(s|sec|second|m|min|minute|h|hr|hour)s?)?", re.I | re.A)
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_LONGEST = 7 * 86400
 _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
@@ -44,6 +49,29 @@ def parse_size(text: str) -> int:
     if size.denominator != 1:
         raise UsageError(f"a size must be a whole number of bytes, and {text!r} is {float(size)}")
     return int(size)
+
+
+def parse_seconds(text: str, subject: str, least: float) -> float:
+    """Seconds from `90`, `90s`, `1.5min` or `2h`. `subject` names the flag or setting."""
+    if match := _TIME.fullmatch(text.strip()):
+        number, milli, unit = (group.lower() for group in match.groups(""))
+        seconds = float(number) * _SECONDS[milli or unit[:1]]
+        if least <= seconds <= _LONGEST:
+            return seconds
+    raise UsageError(
+        f"{subject} must be a time from {least:g} s to a week, such as 30, 30s or 5min, "
+        f"not {text!r}"
+    )
+
+
+def format_ranks(ranks: Iterable[int]) -> str:
+    """`rank 3`, or `ranks 0-2, 5`."""
+    ordered = sorted(ranks)
+    parts: list[str] = []
+    for _, pairs in itertools.groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
+        run = [str(rank) for _, rank in pairs]
+        parts += [f"{run[0]}-{run[-1]}"] if len(run) > 2 else run
+    return f"rank{'s' * (len(ordered) > 1)} {', '.join(parts)}"
 
 
 def format_bandwidth(bits_per_second: float) -> str:

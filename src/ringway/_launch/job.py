@@ -5,8 +5,8 @@ import shutil
 import uuid
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
 
-from ringway._core import settings
 from ringway._core.cores import usable_cores
 from ringway._core.errors import UsageError
 
@@ -24,8 +24,9 @@ class Job:
     """Bits per second of a shaped link in front of each rank."""
     env: Mapping[str, str] = field(default_factory=dict)
     """Variables for the ranks, on top of the launcher's own."""
-    grace: float = 1.5
-    """Seconds between asking the ranks to end and killing them."""
+    grace: float | None = None
+    """Seconds that ranks get to end, after a signal or a verdict, in place of the defaults."""
+    max_restarts: int = 0
     hosts: int = 1
     host_index: int | None = None
     """This host's place among them. With None, hosts are numbered as they arrive."""
@@ -40,8 +41,8 @@ class Job:
             raise UsageError(f"a job needs at least 1 rank on each host, not {self.ranks}")
         if self.hosts < 1:
             raise UsageError(f"a job needs at least 1 host, not {self.hosts}")
-        if not 0 <= self.grace <= 86400:
-            raise UsageError(f"--grace must be from 0 to 86400 seconds, not {self.grace:g}")
+        if self.max_restarts < 0:
+            raise UsageError(f"--max-restarts must be 0 or more, not {self.max_restarts}")
         if self.host_index is not None and not 0 <= self.host_index < self.hosts:
             raise UsageError(
                 f"--node-rank must be from 0 to {self.hosts - 1} with --nnodes {self.hosts}, "
@@ -55,7 +56,14 @@ class Job:
                 f"not {self.hosts}"
             )
         if not shutil.which(self.command[0], path=self.env.get("PATH")):
-            raise UsageError(f"cannot run {self.command[0]!r}: no such executable file or command")
+            there = os.sep in self.command[0] and Path(self.command[0]).is_file()
+            reason = "it needs `chmod +x`" if there else "no such executable file or command"
+            raise UsageError(f"cannot run {self.command[0]!r}: {reason}")
+        if self.store_address and self.store_address.count(":") == 1:
+            raise UsageError(
+                f"--master-addr must have no port, and {self.store_address!r} has one; "
+                "use --master-port or --rdzv-endpoint"
+            )
 
 
 @dataclass(frozen=True)
@@ -82,6 +90,9 @@ def rank_environment(job: Job, placement: Placement, local_rank: int) -> dict[st
     if job.hosts == 1 and placement.store_address in ("127.0.0.1", "localhost"):
         defaults["GLOO_SOCKET_IFNAME"] = "lo"  # Or Gloo listens where the host's name points.
 
+    if job.grace is not None:
+        given["RINGWAY_GRACE"] = f"{job.grace:f}"
+
     rank = placement.first_rank + local_rank
     identity = {
         "RANK": rank,
@@ -96,9 +107,7 @@ def rank_environment(job: Job, placement: Placement, local_rank: int) -> dict[st
         "MASTER_ADDR": placement.store_address,
         "MASTER_PORT": placement.store_port,
         "TORCHELASTIC_RUN_ID": job.run_id or placement.run_id,
-        "TORCHELASTIC_RESTART_COUNT": 0,
-        "TORCHELASTIC_MAX_RESTARTS": 0,
+        "TORCHELASTIC_MAX_RESTARTS": job.max_restarts,
         "TORCHELASTIC_USE_AGENT_STORE": False,  # Rank 0 hosts the store.
-        settings.SUPERVISED: 1,
     }
     return defaults | given | {name: str(value) for name, value in identity.items()}

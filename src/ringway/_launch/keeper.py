@@ -25,10 +25,13 @@ from functools import partial
 
 import psutil
 
+from ringway._launch.console import say
+
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 # Time for stragglers to tidy up: multiprocessing's tracker unlinks shared memory as it ends.
 _SWEEP_GRACE = 0.5
+_FAREWELL = 0  # In place of a signal: the launcher is about to hang up, and is not being killed.
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Start:
     env: dict[str, str]
     stdout: int
     stderr: int
+    reports: int  # Shared by all ranks, and the launcher's to close.
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Keeper:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
-                pass_fds=[theirs.fileno(), *outputs],
+                pass_fds=[theirs.fileno(), *outputs, starts[0].reports],
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
             )
@@ -82,7 +86,7 @@ class Keeper:
 
     def close(self) -> None:
         """End every process of the job, and wait until they are gone."""
-        self._socket.shutdown(socket.SHUT_WR)
+        self.send_signal(_FAREWELL)
         if self._process.wait():  # It was killed itself. What it left is still in its session.
             for pid in psutil.pids():
                 with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -111,6 +115,7 @@ def _spawn(start: Start) -> int:
         stdin=None if start.rank == 0 else subprocess.DEVNULL,
         stdout=start.stdout,
         stderr=start.stderr,
+        pass_fds=[start.reports],
         process_group=0,
         preexec_fn=partial(die_with, os.getpid()),
     )
@@ -125,8 +130,8 @@ def _reap() -> Iterator[tuple[int, int]]:
             yield child[0], os.waitstatus_to_exitcode(child[1])
 
 
-def _keep(launcher: socket.socket) -> None:
-    """Start the ranks, pass signals down and exits up, and return when told to end."""
+def _keep(launcher: socket.socket) -> bool:
+    """Start the ranks, and pass signals down and exits up. True if told to end in good order."""
 
     def report(ended: Exit) -> None:
         launcher.sendall(json.dumps(asdict(ended)).encode() + b"\n")
@@ -140,7 +145,7 @@ def _keep(launcher: socket.socket) -> None:
     received = bytearray()
     while b"\n" not in received:
         if not (data := launcher.recv(1 << 20)):
-            return
+            return True
         received += data
     plan, _, signals = bytes(received).partition(b"\n")
 
@@ -159,6 +164,8 @@ def _keep(launcher: socket.socket) -> None:
     poller.register(woken, select.POLLIN)
     while True:
         for number in signals:
+            if number == _FAREWELL:
+                return True
             for pid in running:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(pid, number)
@@ -170,7 +177,7 @@ def _keep(launcher: socket.socket) -> None:
                     if pid in running:
                         report(Exit(running.pop(pid), pid, code))
             elif not (signals := launcher.recv(4096)):
-                return
+                return False
 
 
 def _signal_descendants(*numbers: int) -> bool:
@@ -198,11 +205,14 @@ def _sweep() -> None:
 def _main() -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     with socket.socket(fileno=int(sys.argv[1])) as launcher:
+        dismissed = False
         try:
             with contextlib.suppress(ConnectionError):
-                _keep(launcher)
+                dismissed = _keep(launcher)
         finally:
             _sweep()
+    if not dismissed:
+        say("ended the job: its launcher was killed", patience=0)
 
 
 if __name__ == "__main__":

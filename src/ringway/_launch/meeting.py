@@ -39,6 +39,7 @@ class _Guest:
     host_index: int | None
     ranks: int
     run_id: str | None
+    max_restarts: int
 
 
 def meet(job: Job) -> Placement:
@@ -47,7 +48,9 @@ def meet(job: Job) -> Placement:
     torchruns_port = 29400 if job.host_index is None else 29500
     port = job.store_port or (allowed[0] if allowed else torchruns_port)
     address = job.store_address or "127.0.0.1"
-    guest = _Guest(address, port, job.hosts, job.host_index, job.ranks, job.run_id)
+    guest = _Guest(
+        address, port, job.hosts, job.host_index, job.ranks, job.run_id, job.max_restarts
+    )
     with subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, str(os.getpid()), json.dumps(asdict(guest))],
         stdin=subprocess.DEVNULL,
@@ -106,13 +109,13 @@ def _is_ours(address: str) -> bool:
     return False
 
 
-def _listen(guest: _Guest) -> socket.socket:
+def listen(address: str, port: int) -> socket.socket:
     """Listen everywhere unless loopback was asked for: a host's own name often points there."""
-    address = "127.0.0.1" if guest.address == "localhost" else guest.address
+    address = "127.0.0.1" if address == "localhost" else address
     with contextlib.suppress(ValueError):
         if ports.is_loopback(address):
-            return ports.listen(address, guest.port)
-    return ports.listen("", guest.port)
+            return ports.listen(address, port)
+    return ports.listen("", port)
 
 
 def _arrive(guest: _Guest) -> socket.socket | None:
@@ -121,7 +124,7 @@ def _arrive(guest: _Guest) -> socket.socket | None:
     while True:
         if guest.host_index == 0 or (guest.host_index is None and _is_ours(guest.address)):
             try:
-                return _listen(guest)
+                return listen(guest.address, guest.port)
             except OSError as error:  # With no index given, a launcher beside us was first.
                 if guest.host_index == 0:
                     raise UsageError(
@@ -156,7 +159,8 @@ def _join(store: Any, guest: _Guest) -> int:
 def _terms(guest: _Guest) -> str:
     backend = "c10d" if guest.host_index is None else "static"
     run_id = f" --rdzv-id {guest.run_id}" if guest.run_id else ""
-    return f"--nnodes {guest.hosts} --rdzv-backend {backend}{run_id}"
+    restarts = f" --max-restarts {guest.max_restarts}" if guest.max_restarts else ""
+    return f"--nnodes {guest.hosts} --rdzv-backend {backend}{run_id}{restarts}"
 
 
 def _attend(guest: _Guest, dist: Any) -> Placement:

@@ -22,7 +22,7 @@ class Seat:
 
 
 @contextlib.contextmanager
-def seats(job: Job) -> Iterator[list[Seat]]:
+def seats(job: Job) -> Iterator[tuple[Placement, list[Seat]]]:
     """The seats of this host's ranks. Their port and their links are held until the block ends."""
     with contextlib.ExitStack() as held:
         if job.bandwidth is not None:
@@ -30,20 +30,30 @@ def seats(job: Job) -> Iterator[list[Seat]]:
             port = job.store_port or held.enter_context(_store_port(None))
             placement = Placement(hosts[0].address, port, job.ranks)
             envs = [rank_environment(job, placement, rank) for rank in range(job.ranks)]
-            yield [
-                Seat(rank, [*host.prefix, *job.command], envs[rank] | host.env)
-                for rank, host in enumerate(hosts)
-            ]
+            yield (
+                placement,
+                [
+                    Seat(rank, [*host.prefix, *job.command], envs[rank] | host.env)
+                    for rank, host in enumerate(hosts)
+                ],
+            )
             return
         if job.hosts > 1:
             placement = meet(job)
         else:
             port = held.enter_context(_store_port(job.store_port))
             placement = Placement(job.store_address or "127.0.0.1", port, job.ranks)
-        yield [
-            Seat(placement.first_rank + local, job.command, rank_environment(job, placement, local))
-            for local in range(job.ranks)
-        ]
+        yield (
+            placement,
+            [
+                Seat(
+                    placement.first_rank + local,
+                    job.command,
+                    rank_environment(job, placement, local),
+                )
+                for local in range(job.ranks)
+            ],
+        )
 
 
 @contextlib.contextmanager

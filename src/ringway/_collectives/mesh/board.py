@@ -4,14 +4,21 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch.distributed as dist
 
 from ringway._core.errors import JobError
+from ringway._core.units import format_ranks
+from ringway._watch import agent
 
 LONGEST_PAUSE = 0.05
+
+
+def attempt() -> str:
+    """What the keys of this life of the job begin with."""
+    return f"ringway/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
 
 
 class Board:
@@ -25,33 +32,45 @@ class Board:
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
         # A store can outlive a group, or all ranks, and then holds the notes of earlier ones.
-        attempt = f"ringway/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
-        self._store = dist.PrefixStore(
-            f"{attempt}/{store.add(f'{attempt}/epoch/{rank}', 1)}", store
-        )
+        epoch = store.add(f"{attempt()}/epoch/{rank}", 1)
+        self._store = dist.PrefixStore(f"{attempt()}/{epoch}", store)
 
-    def exchange(self, topic: str, note: Any) -> list[Any]:
-        """Post a note, which JSON can hold, and return those of all ranks."""
+    def exchange(
+        self, topic: str, note: Any, meanwhile: Callable[[Iterable[int]], None] | None = None
+    ) -> list[Any]:
+        """Post a note, which JSON can hold, and return those of all ranks.
+
+        While some are missing, `meanwhile` is told which, time and again.
+        """
         keys = [f"{topic}/{rank}" for rank in range(len(self.numbers))]
         self._store.set(keys[self.rank], json.dumps(note))
         pause = 0.0005
         while not self._store.check(keys):  # Ctrl-C cannot interrupt the store's own wait.
-            self.check(rank for rank, key in enumerate(keys) if not self._store.check([key]))
+            for look in filter(None, (self.check, meanwhile)):
+                look(rank for rank, key in enumerate(keys) if not self._store.check([key]))
             time.sleep(pause)
             pause = min(pause * 1.5, LONGEST_PAUSE)
         return [json.loads(self._store.get(key)) for key in keys]
 
     def check(self, missing: Iterable[int]) -> None:
         """Raise JobError if another rank has given up, or if the time to wait for these is over."""
+        agent.check()
         # The rank that hosts the store may be connected, and finished, before the others are.
         with contextlib.suppress(dist.DistError):
             if self._store.check(["failure"]):
                 raise JobError(self._store.get("failure").decode())
         if time.monotonic() > self._deadline and (late := [self.numbers[rank] for rank in missing]):
-            who = f"rank{'s' * (len(late) > 1)} {', '.join(map(str, late))}"
+            who = format_ranks(late)
             raise JobError(f"{who} did not join the group within {self._timeout:g} s")
 
     def give_up(self, reason: str) -> None:
         """Tell the ranks that still wait. The first reason stands."""
         with contextlib.suppress(dist.DistError):
             self._store.compare_set("failure", "", reason)
+
+
+def host_of(store: dist.Store) -> str | None:
+    """The name by which this rank reaches the store, if it does so over TCP."""
+    while isinstance(store, dist.PrefixStore):
+        store = store.underlying_store
+    return store.host if isinstance(store, dist.TCPStore) else None

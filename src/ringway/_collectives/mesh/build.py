@@ -16,18 +16,19 @@ from dataclasses import dataclass
 import torch.distributed as dist
 
 from ringway import _native
-from ringway._collectives.mesh import addresses, cards, handshake
-from ringway._collectives.mesh.board import Board
+from ringway._collectives.mesh import cards
+from ringway._collectives.mesh.board import Board, host_of
 from ringway._collectives.mesh.cards import Card
-from ringway._collectives.mesh.handshake import LANES, Link, Reception
-from ringway._core import ports, settings
+from ringway._core import addresses, handshake, ports, settings
 from ringway._core.errors import JobError
+from ringway._core.handshake import Link, Reception
 
 # A rank's links to the others on its host share this many slots of shared memory, 8 MiB in all.
 # A page costs memory only once it is used.
 SLOTS = 256
 FEWEST_SLOTS, MOST_SLOTS = 4, 64
 CONNECT_SECONDS = 10.0
+LANES = (0, 1)  # One for collectives, and one for messages between two ranks.
 
 
 @dataclass
@@ -50,7 +51,7 @@ def build(store: dist.Store, rank: int, numbers: Sequence[int], timeout: float) 
     """Every rank of the group calls this. `numbers` gives them as the whole job counts them."""
     _allow_files(4 * len(numbers))
     board = Board(store, rank, numbers, timeout)
-    builder = _Builder(board, addresses.host_of(store))
+    builder = _Builder(board, host_of(store))
     try:
         return builder.build()
     except BaseException as error:
@@ -94,15 +95,13 @@ class _Builder:
         return Mesh(self._rank, self._cards, hosts, links, transport)
 
     def _introduce(self) -> None:
-        self._reception.listen(
-            socket.create_server(self.card.door, family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
-        )
+        self._reception.listen(handshake.open_door(self.card.door))
         notes = self._board.exchange("card", dataclasses.asdict(self.card))
         self._cards = [Card(**note) for note in notes]
         cards.compare(self._cards, self._board.numbers)
 
     def _locate(self) -> list[list[int]]:
-        nearby = [rank for rank, card in enumerate(self._cards) if _answers(card.door)]
+        nearby = [rank for rank, card in enumerate(self._cards) if handshake.answers(card.door)]
         alone = len(nearby) == len(self._cards)
         own = _Whereabouts(nearby[0], [], 0)
         slots = max(FEWEST_SLOTS, min(SLOTS // max(1, len(nearby) - 1), MOST_SLOTS))
@@ -134,8 +133,7 @@ class _Builder:
             connection.connect(card.door)
             return handshake.call(connection, card.key(), self._rank, lane)
 
-        named = (self._store_host if a == addresses.AS_THE_STORE else a for a in where.candidates)
-        candidates = list(dict.fromkeys(filter(None, named)))
+        candidates = addresses.resolved(where.candidates, self._store_host)
         candidates.sort(key=lambda address: address != self._proven.get(host))
         attempts = []
         for address in candidates:
@@ -156,8 +154,7 @@ class _Builder:
         self._board.check([])  # The peer may have closed its port because the job has failed.
         raise JobError(
             f"{self._name(self._rank)} cannot reach {self._name(peer)}{''.join(attempts)}\n"
-            "Open that host's firewall for the ports in RINGWAY_PORTS. Behind NAT or in a "
-            "container, set RINGWAY_ADDRESS there to the address by which others reach it."
+            + addresses.ADVICE
         )
 
     def _await_callers(self) -> None:
@@ -171,11 +168,6 @@ class _Builder:
 
     def _name(self, rank: int) -> str:
         return self._cards[rank].name(self._board.numbers[rank])
-
-
-def _answers(door: str) -> bool:
-    with socket.socket(socket.AF_UNIX) as probe:
-        return probe.connect_ex(door) == 0
 
 
 def _tune(connection: socket.socket) -> None:

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ringway._core import settings
+from ringway._core import handshake, settings
 from ringway._core.errors import JobError
 
 # Counts changes to the handshake, the messages and the schedules.
@@ -30,8 +30,9 @@ class Card:
             "the version of Ringway's protocol": str(PROTOCOL),
             "RINGWAY_TRANSPORT": settings.transport(),
             "RINGWAY_ALGORITHM": settings.algorithm(),
+            "RINGWAY_GUARD": settings.guard(),
         }
-        door = f"\0ringway-{secrets.token_hex(16)}"
+        door = handshake.new_door()
         return cls(socket.gethostname(), os.getpid(), door, secret, _proof(secret), terms)
 
     def name(self, number: int) -> str:

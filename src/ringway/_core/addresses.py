@@ -8,12 +8,16 @@ import socket
 from typing import NamedTuple
 
 import psutil
-import torch.distributed as dist
 
 from ringway._core import ports, settings
 
 # In place of an address: reach this rank as you reach the store.
 AS_THE_STORE = "@store"
+
+ADVICE = (
+    "Open that host's firewall for the ports in RINGWAY_PORTS. Behind NAT or in a container, "
+    "set RINGWAY_ADDRESS there to the address by which others reach it."
+)
 
 
 class Reach(NamedTuple):
@@ -52,8 +56,7 @@ def interfaces() -> list[str]:
     return [str(address) for address in sorted(usable, key=lambda address: address.version)]
 
 
-def host_of(store: dist.Store) -> str | None:
-    """The name by which this rank reaches the store, if it does so over TCP."""
-    while isinstance(store, dist.PrefixStore):
-        store = store.underlying_store
-    return store.host if isinstance(store, dist.TCPStore) else None
+def resolved(candidates: list[str], store_host: str | None) -> list[str]:
+    """Another rank's candidates, as this rank must dial them."""
+    named = (store_host if address == AS_THE_STORE else address for address in candidates)
+    return list(dict.fromkeys(filter(None, named)))

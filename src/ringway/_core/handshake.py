@@ -1,13 +1,14 @@
-"""Open one link, such that each end knows that the other belongs to the group.
+"""Open one link, such that each end knows that the other belongs to the job.
 
     listener -> caller     a challenge
     caller -> listener     its rank, the lane, a challenge of its own, and a MAC over all that
-    listener -> caller     another MAC, and over a Unix socket the link's shared memory
+    listener -> caller     another MAC, and over a Unix socket any shared memory
 
 A stranger gets the challenge, and is dropped. Nothing waits for it.
 """
 
 import contextlib
+import errno
 import hmac
 import os
 import secrets
@@ -18,8 +19,6 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
-
-LANES = (0, 1)  # One for collectives, and one for messages between two ranks.
 
 _NONCE = 16
 _CLAIM = struct.Struct(f"<IB{_NONCE}s")
@@ -36,6 +35,20 @@ class Link(NamedTuple):
         self.socket.close()
         if self.memory:
             self.memory.close()
+
+
+def new_door() -> str:
+    """A name for an abstract Unix socket. Whoever reaches it is on the same host."""
+    return f"\0ringway-{secrets.token_hex(16)}"
+
+
+def open_door(door: str) -> socket.socket:
+    return socket.create_server(door, family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
+
+
+def answers(door: str) -> bool:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
+        return probe.connect_ex(door) in (0, errno.EAGAIN)
 
 
 def call(connection: socket.socket, key: bytes, rank: int, lane: int) -> Link:
@@ -130,7 +143,7 @@ class Reception:
         rank, lane, _ = _CLAIM.unpack(said[_NONCE:])
         answer = _mac(self._key, b"listener", said)
         memory = None
-        if connection.family == socket.AF_UNIX:
+        if connection.family == socket.AF_UNIX and self.memory_size:
             # It has no name, so it needs no /dev/shm and cannot outlive the job.
             memory = os.fdopen(os.memfd_create("ringway"), "r+b")
             memory.truncate(self.memory_size)
