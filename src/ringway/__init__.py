@@ -9,10 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ringway._core.errors import JobError
+    from ringway._train.checkpoints.checkpointer import Checkpointer
 
-__all__ = ["JobError"]
+__all__ = ["Checkpointer", "JobError"]
 
-_HOMES = {"JobError": "ringway._core.errors"}
+_HOMES = {
+    "Checkpointer": "ringway._train.checkpoints.checkpointer",
+    "JobError": "ringway._core.errors",
+}
 
 
 def __getattr__(name: str) -> Any:

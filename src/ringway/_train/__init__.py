@@ -1,0 +1,1 @@
+"""What a training script uses beside the backend."""

@@ -1,0 +1,59 @@
+"""What DDP knows that is not in its `state_dict`, and that changes the bits.
+
+DDP lays gradients out in buckets, and lays them out anew after its first step, in the order in
+which they arrived. An element's place decides in which order the ranks' values are summed. So a
+resumed job must take its first step with the layout that the saved job had by then. DDP has no way
+to set a layout, so we show it a backward pass of zeros that arrive in the saved order.
+"""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch.nn.parallel import DistributedDataParallel
+
+
+def state_dict(ddp: DistributedDataParallel) -> dict[str, Any]:
+    """Every rank of the model's group calls this."""
+    order = []
+    if _settle(ddp):
+        names = {parameter: name for name, parameter in ddp.module.named_parameters()}
+        buckets = ddp.reducer._get_zeros_like_grad_buckets()
+        order = [names[parameter] for bucket in buckets for parameter in bucket.parameters()]
+    return {"order": order, "sync_buffers": ddp.require_forward_param_sync}
+
+
+def load_state_dict(ddp: DistributedDataParallel, state: Mapping[str, Any]) -> None:
+    """Every rank of the model's group calls this. Hooks fire, so load all other state after it."""
+    ddp.require_forward_param_sync = state["sync_buffers"]
+    if ddp.static_graph:  # It would take our backward pass for the model's graph.
+        if ddp.process_group.size() > 2:
+            message = (
+                "With static_graph=True on more than two ranks, a resumed job sums its first "
+                "gradients in another order, and so differs by rounding from one never interrupted."
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return
+    if not state["order"] or ddp.find_unused_parameters or _settle(ddp):
+        return
+    sparse = dict(zip(*ddp._build_params_for_reducer(), strict=True))
+    parameters = {name: each for name, each in ddp.module.named_parameters() if each in sparse}
+    if parameters.keys() != set(state["order"]):  # Other layers are frozen now.
+        return
+    ddp.zero_grad()
+    ddp.reducer.prepare_for_backward([])
+    for name in state["order"]:
+        zeros = torch.zeros_like(parameters[name])
+        parameters[name].backward(zeros.to_sparse(1) if sparse[parameters[name]] else zeros)
+    ddp.zero_grad()
+    _settle(ddp)
+
+
+def _settle(ddp: DistributedDataParallel) -> bool:
+    """Lay the buckets out now if the next forward pass would, and say whether that is done."""
+    if not hasattr(ddp, "reducer"):  # All its gradients are in `delay_all_reduce_named_params`.
+        return False
+    if ddp.reducer._rebuild_buckets():
+        ddp._has_rebuilt_buckets = True
+    return ddp._has_rebuilt_buckets

@@ -1,0 +1,98 @@
+"""Where a rank is in its data, and the way back there.
+
+A loader's workers cannot be asked for their random state. But all that a loader does in an epoch
+follows from the generators' state when the epoch began. So we keep that, begin the epoch again from
+it, and drop the batches that were already trained on.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from ringway._core.errors import UsageError
+from ringway._train.checkpoints.randomness import Generator, Randomness
+
+T = TypeVar("T")
+
+
+class Position:
+    def __init__(self) -> None:
+        self.epoch = 0
+        self._samples = 0  # Handed to all the ranks in this epoch.
+        self._start: dict[str, Any] | None = None  # The random state when this epoch began.
+        self._randomness = Randomness({})  # With the loader's own generators.
+        # From a resumption until the next call of `batches`:
+        self._resumed: Mapping[str, Any] | None = None
+        self._restore_random: Callable[[], None] = lambda: None
+
+    def state_dict(self) -> Mapping[str, Any]:
+        return self._resumed or {
+            "epoch": self.epoch,
+            "samples": self._samples,
+            "start": self._start,
+            "generators": self._randomness.state_dict()["named"],
+        }
+
+    def load(self, state: Mapping[str, Any], restore_random: Callable[[], None] | None) -> None:
+        """`restore_random` returns to the moment of saving. None leaves every generator alone."""
+        self.epoch = state["epoch"]
+        self._resumed = state if restore_random else {**state, "start": None, "generators": {}}
+        self._restore_random = restore_random or (lambda: None)
+
+    def batches(self, loader: Iterable[T], epoch: int, ranks: int) -> Iterator[T]:
+        if self._resumed and epoch < self.epoch:
+            raise UsageError(
+                f"The checkpoint is in epoch {self.epoch}, but the loop asks for epoch {epoch}. "
+                "Write `for epoch in range(checkpointer.epoch, ...)`."
+            )
+        randomness = _prepare(loader, epoch)
+        stride = ranks * _batch_size(loader)
+        resumed, self._resumed = self._resumed, None
+        done = resumed["samples"] // stride if resumed and epoch == self.epoch else 0
+        if resumed:
+            randomness.load_named(resumed["generators"])
+            if done and resumed["start"]:
+                randomness.load_state_dict(resumed["start"])
+        self.epoch, self._samples = epoch, done * stride
+        self._start, self._randomness = randomness.state_dict(), randomness
+
+        batches = iter(loader)
+        if resumed and done:
+            for _ in itertools.islice(batches, done):
+                pass
+            self._restore_random()
+            randomness.load_named(resumed["generators"])
+        for batch in batches:
+            self._samples += stride
+            yield batch
+        self.epoch, self._samples, self._start = epoch + 1, 0, None
+
+
+def _prepare(loader: Iterable[Any], epoch: int) -> Randomness:
+    """Set the loader up for an epoch, and find its generators."""
+    batch_sampler = getattr(loader, "batch_sampler", None)
+    parts: dict[str, Any] = {
+        "loader": loader,
+        "dataset": getattr(loader, "dataset", None),
+        "batch_sampler": batch_sampler,
+        "sampler": getattr(batch_sampler, "sampler", getattr(loader, "sampler", None)),
+    }
+    generators = {}
+    for name, part in parts.items():
+        if hasattr(part, "set_epoch"):
+            part.set_epoch(epoch)
+        if isinstance(generator := getattr(part, "generator", None), Generator):
+            generators[name] = generator
+    randomness = Randomness(generators)
+
+    # Starting workers draws their seed. A job that was never interrupted did that in epoch 0.
+    persistent = getattr(loader, "persistent_workers", False)
+    if epoch and persistent and getattr(loader, "_iterator", None) is None:
+        before = randomness.state_dict()
+        iter(loader)
+        randomness.load_state_dict(before)
+    return randomness
+
+
+def _batch_size(loader: Iterable[Any]) -> int:
+    return getattr(getattr(loader, "batch_sampler", None), "batch_size", None) or 1
