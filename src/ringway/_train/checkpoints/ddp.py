@@ -6,6 +6,7 @@ resumed job must take its first step with the layout that the saved job had by t
 to set a layout, so we show it a backward pass of zeros that arrive in the saved order.
 """
 
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -16,11 +17,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 def state_dict(ddp: DistributedDataParallel) -> dict[str, Any]:
     """Every rank of the model's group calls this."""
-    order = []
-    if _settle(ddp):
-        names = {parameter: name for name, parameter in ddp.module.named_parameters()}
-        buckets = ddp.reducer._get_zeros_like_grad_buckets()
-        order = [names[parameter] for bucket in buckets for parameter in bucket.parameters()]
+    order = _layout(ddp) if _settle(ddp) else []
     return {"order": order, "sync_buffers": ddp.require_forward_param_sync}
 
 
@@ -37,15 +34,15 @@ def load_state_dict(ddp: DistributedDataParallel, state: Mapping[str, Any]) -> N
         return
     if not state["order"] or ddp.find_unused_parameters or _settle(ddp):
         return
-    sparse = dict(zip(*ddp._build_params_for_reducer(), strict=True))
-    parameters = {name: each for name, each in ddp.module.named_parameters() if each in sparse}
-    if parameters.keys() != set(state["order"]):  # Other layers are frozen now.
+    parameters, sparse = ddp._build_params_for_reducer()
+    if len(parameters) != len(state["order"]):  # Other layers are frozen now.
         return
     ddp.zero_grad()
+    ddp.reducer.prepare_for_forward()
     ddp.reducer.prepare_for_backward([])
-    for name in state["order"]:
-        zeros = torch.zeros_like(parameters[name])
-        parameters[name].backward(zeros.to_sparse(1) if sparse[parameters[name]] else zeros)
+    for index in state["order"]:
+        zeros = torch.zeros_like(parameters[index])
+        parameters[index].backward(zeros.to_sparse(1) if sparse[index] else zeros)
     ddp.zero_grad()
     _settle(ddp)
 
@@ -57,3 +54,11 @@ def _settle(ddp: DistributedDataParallel) -> bool:
     if ddp.reducer._rebuild_buckets():
         ddp._has_rebuilt_buckets = True
     return ddp._has_rebuilt_buckets
+
+
+def _layout(ddp: DistributedDataParallel) -> list[int]:
+    """The indices of the trained parameters, bucket by bucket."""
+    key = "rebuilt_per_bucket_param_indices"
+    if ddp.logger and key not in ddp._get_ddp_logging_data():
+        ddp.logger.set_runtime_stats_and_log()  # As the next forward pass would.
+    return [int(index) for index in re.findall(r"\d+", ddp._get_ddp_logging_data().get(key, ""))]
