@@ -10,6 +10,8 @@ setup: .venv/installed
 .venv/installed: $(SOURCES)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@# MPICH's files have the same names as Open MPI's, so the tests find it in a folder of its own.
+	$(BIN)/pip install --quiet --ignore-installed --no-warn-script-location --prefix .venv/mpich mpich
 	touch $@
 
 ## Train on the embedded digits with two ranks, on Ringway and on Gloo.

@@ -10,10 +10,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ringway._core.errors import JobError
     from ringway._guard.guard import guard
+    from ringway._train.checkpoints.checkpointer import Checkpointer
 
-__all__ = ["JobError", "guard"]
+__all__ = ["Checkpointer", "JobError", "guard"]
 
-_HOMES = {"JobError": "ringway._core.errors", "guard": "ringway._guard.guard"}
+_HOMES = {
+    "Checkpointer": "ringway._train.checkpoints.checkpointer",
+    "JobError": "ringway._core.errors",
+    "guard": "ringway._guard.guard",
+}
 
 
 def __getattr__(name: str) -> Any:
