@@ -1,6 +1,6 @@
-"""Start Open MPI on this host alone."""
+"""Start Open MPI or MPICH on this host alone."""
 
-from support.tools import require
+from support.tools import BIN, require, unavailable
 
 ENV = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -13,3 +13,18 @@ ENV = {
 
 def mpiexec(size):
     return [require("mpiexec"), "--oversubscribe", "--bind-to", "none", "-n", str(size)]
+
+
+def launcher(vendor, size):
+    """The command and the variables for "Open MPI" or "MPICH", which `make setup` installs."""
+    if vendor == "Open MPI":
+        return mpiexec(size), ENV
+    home = BIN.parent / "mpich"
+    if not (home / "bin/mpiexec").exists():
+        unavailable(f"MPICH is not installed in {home}")
+    env = {
+        "MPI4PY_LIBMPI": str(home / "lib/libmpi.so.12"),
+        "FI_PROVIDER": "shm",
+        "UCX_TLS": "self,sm",
+    }
+    return [home / "bin/mpiexec", "-iface", "lo", "-n", str(size)], env

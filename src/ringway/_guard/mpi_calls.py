@@ -205,7 +205,9 @@ def _message(
 
 
 def _prepare(name: str, book: Ledger, call: Callable[[], Any], given: dict[str, Any]) -> Any:
-    envelope: dict[str, Any] = {key: given[key] for key in ("dest", "source", "tag") if key in given}
+    envelope: dict[str, Any] = {
+        key: given[key] for key in ("dest", "source", "tag") if key in given
+    }
     _remember(_persistent, request := call(), functools.partial(_entries, name, book, envelope))
     return request
 

@@ -181,7 +181,7 @@ def _on_finalizing() -> None:
     _mourn(None)
     if not (watcher := agent.current):
         return
-    leaving = _exit.leaving if _exit else Leaving("reached the end of its script", 0)
+    leaving = _exit.leaving if _exit else Leaving("reached the end of the script", 0)
     if not watcher.doomed:
         watcher.say_farewell(Leaving(leaving.how, leaving.code, final=True))
     if watcher.verdict and watcher.doomed:

@@ -1,0 +1,67 @@
+"""Ranks that are late, missing, doubled or out of range, and failures before they meet."""
+
+import pytest
+from support.jobs import TORCH
+
+HEAD = TORCH + "from ringway._collectives import roll_call\nroll_call.NOTE_SECONDS = 0.5\n"
+JOIN = "dist.init_process_group('ringway')\nprint('joined', flush=True)\n"
+STAY = JOIN + "while not os.path.exists('go'):\n    time.sleep(0.01)\ndist.barrier()"
+
+
+@pytest.mark.parametrize(
+    ("early", "note"),
+    [([0, 2], "ranks 1, 3 of 4 to join\n"), ([1], "rank 0 to join: nothing answers at 127.0.0.1")],
+)
+def test_missing_ranks_are_listed_and_may_still_come(jobs, early, note):
+    jobs.write(JOIN, HEAD)
+    for rank in early:
+        jobs.add(rank, 4)
+    jobs.await_output(f"ringway: still waiting for {note}", stream="stderr")
+    for rank in {0, 1, 2, 3} - {*early}:
+        jobs.add(rank, 4)
+    done = jobs.finish()
+    assert done.codes == [0] * 4 and done.stderr.count("\n") == 1
+
+
+def test_a_rank_that_never_comes_is_named_at_the_timeout(jobs):
+    source = "import datetime\ndist.init_process_group('ringway', None, datetime.timedelta(0, 2))"
+    jobs.write(source, TORCH)
+    jobs.add(0, 2)
+    assert "JobError: rank 1 did not join the group within 2 s" in jobs.finish().stderr
+
+
+@pytest.mark.parametrize(
+    ("rank", "size", "reason"),
+    [
+        (1, 2, "it is a duplicate of rank 1 (HOST, pid PID)"),
+        (0, 2, "port PORT is taken, by another rank 0"),
+        (2, 2, "a job of 2 has ranks 0, 1"),
+        (2, 3, "its world size is 3, and that of rank"),
+    ],
+)
+def test_a_rank_that_does_not_belong_is_refused_and_the_job_goes_on(jobs, rank, size, reason):
+    import socket
+
+    jobs.start(2, STAY, TORCH)
+    jobs.await_output("joined", 2)
+    stranger = jobs.add(rank, size, stderr=jobs.folder / "other")
+    jobs.wait_until(lambda: jobs.code(stranger))
+    (jobs.folder / "go").touch()
+    done = jobs.finish()
+    assert (done.codes, done.stderr) == ([0, 0, 1], "")
+    for name, value in {
+        "HOST": socket.gethostname(),
+        "PID": jobs.pids[1],
+        "PORT": jobs.port,
+    }.items():
+        reason = reason.replace(name, str(value))
+    assert f"pid {stranger}) is refused: {reason}" in (jobs.folder / "other").read_text()
+
+
+@pytest.mark.parametrize("backend", ["ringway", "gloo"])
+@pytest.mark.parametrize("culprit", [0, 1])
+def test_under_the_guard_a_failure_before_joining_ends_the_others(jobs, culprit, backend):
+    source = f"ringway.guard()\nassert rank != {culprit}\ndist.init_process_group({backend!r})"
+    done = jobs.run(2, source, TORCH)
+    assert done.codes == [1, 1] and done.stderr.count("Traceback") == 1
+    assert f"rank {culprit} raised AssertionError, before it joined the job" in done.said
