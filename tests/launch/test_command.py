@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import ringway
-from ringway._core import ports, settings
+from ringway._core import ports
 from ringway._core.cores import usable_cores
 from ringway._launch.job import Job
 from ringway._launch.supervisor import run_job

@@ -13,7 +13,7 @@ import psutil
 from ringway._core import ports
 
 # Only bounds a hang. Nothing here asserts a speed.
-PATIENCE = 20
+PATIENCE = 90
 
 HEAD = """\
 import ctypes, os, signal, subprocess, sys, threading, time

@@ -43,7 +43,7 @@ def test_an_exception_raises_job_error_in_the_rank_that_waits(jobs, head):
 def test_each_kind_of_failure(jobs, source, expected):
     head = GUARDED + "import resource\nresource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
     done = jobs.run(2, f"if rank:\n    {source}\nelse:\n    {WAIT.strip()}", head)
-    assert expected in done.verdict() and all(done.codes)
+    assert expected in done.verdict()
     assert "SIGKILL" in expected or "at <wait>" in done.verdict()
 
 

@@ -112,6 +112,7 @@ def test_a_sound_job_gets_the_right_answers_and_no_verdict(jobs, start):
         for _ in range(3):
             MPI.Prequest.Startall(kept)
             MPI.Request.Waitall(kept)
+        [request.Free() for request in kept]
         (never := comm.Irecv(y.copy(), tag=9)).Cancel()
         never.Wait()
         for tag in range(3000):
@@ -139,8 +140,8 @@ def test_a_script_that_starts_mpi_itself(jobs, start):
     assert jobs.finish().is_clean()
 
 
-def test_a_timeout_and_sigterm_show_every_stack(jobs, start):
-    start(3, "time.sleep(600) if rank else comm.Barrier()", "--timeout", "1s")
+def test_a_timeout_shows_every_stack(jobs, start):
+    start(3, "if rank:\n    time.sleep(600)\ncomm.Barrier()", "--timeout", "1s")
     verdict = jobs.finish().verdict()
     assert verdict.startswith("the job has stalled") and "\n  ranks 1, 2:\n" in verdict
 

@@ -26,7 +26,7 @@ except ArithmeticError:
 import pdb
 typed, keys = os.pipe()
 threading.Timer(3, os.write, [keys, b"continue\\n"]).start()
-pdb.Pdb(stdin=os.fdopen(typed), nosigint=True).set_trace()""",
+pdb.Pdb(stdin=os.fdopen(typed), stdout=sys.stdout, nosigint=True).set_trace()""",
     "has caught its own exit": "try:\n    sys.exit(3)\nexcept SystemExit:\n    time.sleep(3)",
 }
 

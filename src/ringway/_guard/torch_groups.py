@@ -49,7 +49,7 @@ _METHODS = (
     *("reduce_scatter", "_reduce_scatter_base", "reduce_scatter_single"),
     *("alltoall", "alltoall_base", "all_to_all_single", "send", "recv", "recv_anysource"),
 )
-_OPS = {op.value: name for name, op in dist.ReduceOp.RedOpType.__members__.items()}  # type: ignore[attr-defined]
+_OPS = {op.value: name for name, op in dist.ReduceOp.RedOpType.__members__.items()}
 # How long an error from Gloo waits for the verdict that may explain it.
 _VERDICT_SECONDS = 1.5
 

@@ -8,12 +8,13 @@ import os
 import select
 import signal
 import socket
+import sys
 import threading
 import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
@@ -205,12 +206,17 @@ _exit = os._exit
 
 def end_now(status: int) -> NoReturn:
     """Exit with no teardown, which may wait for other ranks. What was written is not lost."""
-    for thing in gc.get_objects():
-        if issubclass(type(thing), io.TextIOWrapper | io.BufferedWriter | io.BufferedRandom):
-            with contextlib.suppress(Exception):
-                thing.flush()
+    _flush([sys.stdout, sys.stderr])
     ctypes.CDLL(None).fflush(None)
+    kinds = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
+    _flush([thing for thing in gc.get_objects() if type(thing) in kinds])
     _exit(status)
+
+
+def _flush(files: Sequence[Any]) -> None:
+    for file in files:
+        with contextlib.suppress(Exception):
+            file.flush()
 
 
 def _forget() -> None:

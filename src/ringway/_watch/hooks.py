@@ -9,7 +9,6 @@ import dis
 import functools
 import io
 import os
-import re
 import socket
 import sys
 import threading
@@ -21,10 +20,7 @@ from typing import Any, NoReturn
 from ringway._core.errors import JobError
 from ringway._watch import agent, ledger, reports, speech, stacks
 from ringway._watch.messages import Failed, Leaving, Say, Verdict, name
-
-# Errors that a library raises when another rank has failed.
-_ECHO_TYPES = ("JobError", "DistError", "mpi4py.MPI.Exception")
-_ECHO_TEXT = re.compile(r"gloo/|NCCL|Connection (closed|reset) by peer")
+from ringway._watch.threads import is_echo
 
 
 @dataclass
@@ -64,13 +60,6 @@ def note_exit(code: object, site: stacks.Site | None, error: BaseException | Non
     number = code & 0xFF if isinstance(code, int) else int(code is not None)
     how = f"exited with code {number}{stacks.name_site(site)}"
     _exit = _Exit(Leaving(how, number), error if number and isinstance(error, Exception) else None)
-
-
-def is_echo(error: BaseException) -> bool:
-    """Whether another rank's failure may have caused it."""
-    kinds = [f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__]
-    by_text = isinstance(error, RuntimeError) and bool(_ECHO_TEXT.search(str(error)))
-    return by_text or any(kind.endswith(_ECHO_TYPES) for kind in kinds)
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

@@ -5,12 +5,11 @@ Whatever the reports suggest is confirmed by a survey before it becomes a verdic
 """
 
 import asyncio
-import contextlib
 from collections.abc import Iterable
 
 from ringway._watch import words
 from ringway._watch.judge import BLOCKED_SECONDS, Judge
-from ringway._watch.lines import Clock, Line
+from ringway._watch.lines import Clock, Line, briefly
 from ringway._watch.messages import (
     TICK,
     Amendment,
@@ -52,6 +51,7 @@ class Hub:
         self._unreached: dict[int, list[int]] = {}
         self._failure: Failed | None = None
         self._echo: tuple[float, Failed | Trouble] | None = None
+        self._terminated: tuple[float, Verdict] | None = None
         self._departing: list[Line] = []
         self._noted: set[str] = set()
         self._stacks_wanted = False
@@ -84,12 +84,13 @@ class Hub:
                 await self._survey()
                 await self._say("\n".join(["stacks:", *words.stacks(self._picture, ranks)]))
                 self._stacks_wanted = False
-            open_case = self._departing or (not reported and (self._echo or self._failure))
+            open_case = self._departing or (
+                not reported and (self._echo or self._failure or self._terminated)
+            )
             if not open_case and all(map(self._done, ranks)):
                 self._tell(Over())
                 break
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), TICK)
+            await briefly(self._news.wait(), TICK)
             self._news.clear()
         beating.cancel()
         # A sentry hangs up once it has the last word, and closing first could lose that.
@@ -132,6 +133,8 @@ class Hub:
                 self._departing.append(line)
             case Failed(weak=False):
                 self._failure = self._failure or message
+            case Failed(with_stacks=True):
+                self._terminated = self._terminated or (self._clock.now(), message.verdict)
             case Failed() | Trouble():
                 self._echo = self._echo or (self._clock.now(), message)
             case Amendment(terms=terms) if rank == self._rank:
@@ -190,6 +193,11 @@ class Hub:
                 await self._survey()
                 return self._disagreement() or failure.verdict
             return failure.verdict
+        if self._terminated:
+            if now - self._terminated[0] < TICK / 2:
+                return None
+            await self._survey()
+            return words.with_stacks(picture, self._terminated[1])
         if lost := self._pulse.verdict(now):
             return lost
         judge = Judge(picture, now)
@@ -197,7 +205,7 @@ class Hub:
             return await self._consider_waits(judge, now)
 
         judge = await self._survey()
-        if self._failure:
+        if self._failure or self._terminated:
             return await self._consider()
         if verdict := self._disagreement() or self._doom(judge):
             return verdict
@@ -208,8 +216,6 @@ class Hub:
         match self._echo:
             case at, Trouble() as found if found.cause != "other" or now - at > ECHO_SECONDS:
                 return self._doom(judge, 0) or words.trouble(picture, judge, found)
-            case _, Failed(verdict=verdict, with_stacks=True):
-                return words.with_stacks(picture, verdict)
             case at, Failed(verdict=verdict) if now - at > ECHO_SECONDS:
                 return self._doom(judge, 0) or verdict
         return None

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import socket
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 
 from ringway._core import addresses, handshake, settings
 from ringway._watch.messages import TICK, Brief, Card, Message, decode, encode
@@ -37,8 +37,7 @@ class Line:
     async def close(self) -> None:
         """Once all that was sent has gone, or after a second."""
         self._writer.close()
-        with contextlib.suppress(OSError):
-            await asyncio.wait_for(self._writer.wait_closed(), 1)
+        await briefly(self._writer.wait_closed(), 1)
 
 
 class Clock:
@@ -59,6 +58,13 @@ class Clock:
         while not condition() and self.now() < deadline:
             await asyncio.sleep(pause := min(1.5 * pause, 0.02))
         return bool(condition())
+
+
+async def briefly(awaitable: Awaitable[object], seconds: float) -> None:
+    """Not `wait_for`, which on Python 3.11 may swallow a cancellation."""
+    with contextlib.suppress(OSError):  # TimeoutError is one.
+        async with asyncio.timeout(seconds):
+            await awaitable
 
 
 def key(card: Card) -> bytes:

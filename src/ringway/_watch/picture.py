@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ringway._watch.messages import Book, Card, Leaving, Mail, State, Verdict, Wait, name
+from ringway._watch.messages import Book, Card, Leaving, Mail, State, Step, Verdict, Wait, name
 
 MOST_MARKS = 4096
 
@@ -12,6 +12,7 @@ class Known:
     """The latest news of one rank. Times are on the hub's clock."""
 
     books: dict[str, Book] = field(default_factory=dict)
+    history: dict[str, list[Step]] = field(default_factory=dict)  # From the last survey.
     waits: list[Wait] = field(default_factory=list)
     blocked: bool = False
     since: float = 0.0  # When its waits last changed.
@@ -27,6 +28,11 @@ class Known:
     def count(self, group: str) -> int:
         """The making of a group is its collective 0."""
         return self.books[group].count if group in self.books else -1
+
+    def steps(self, group: str) -> list[Step]:
+        """The calls that are known in full, oldest first."""
+        book = self.books.get(group)
+        return [*self.history.get(group, ()), *((book.recent if book else None) or ())]
 
     def mail(self, group: str) -> Mail:
         return (self.books[group].mail if group in self.books else None) or Mail()
@@ -67,6 +73,8 @@ class Picture:
             return
         book.mail = book.mail or self.ranks[rank].mail(group)
         self.ranks[rank].books[group] = book
+        if book.recent and len(book.recent) > 1:
+            self.ranks[rank].history[group] = book.recent
 
         if not book.comparable:
             self.incomparable.add(group)
@@ -85,6 +93,7 @@ class Picture:
             del self._marks[group]
             for member in self.members.pop(group):
                 del self.ranks[member].books[group]
+                self.ranks[member].history.pop(group, None)
 
     def shut(self, rank: int, group: str) -> bool:
         """Whether that rank has destroyed its end of the group."""

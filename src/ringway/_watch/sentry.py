@@ -26,6 +26,7 @@ from ringway._watch.process import Process
 
 CONNECT_SECONDS = 10.0
 ANSWER_SECONDS = 0.5  # For the agent, after which the GIL is taken to be held.
+FLUSH_SECONDS = 0.7  # For a rank that is told to end now.
 WITNESSES = 4
 
 
@@ -212,8 +213,7 @@ class Sentry:
             if self._clock.now() - beaten_at >= interval or frozen != process.frozen:
                 beaten_at, frozen = self._clock.now(), process.frozen
                 self._tell(m.Beat(frozen))
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(roused.wait(), min(m.TICK, interval))
+            await lines.briefly(roused.wait(), min(m.TICK, interval))
             process.look()
             if brief.launcher not in (None, process.parent) and not self._leaving:
                 text = f"the launcher of {self._name} is gone"
@@ -258,7 +258,7 @@ class Sentry:
             process.note_family()
         if not await self._clock.until(ended, grace):
             self._agent.send(m.End())
-            await self._clock.until(ended, 0.3)
+            await self._clock.until(ended, FLUSH_SECONDS)
         process.send_signal(signal.SIGKILL)
         if not settings.supervised():
             await asyncio.to_thread(process.end_family)

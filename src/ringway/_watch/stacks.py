@@ -16,6 +16,7 @@ from ringway._watch.messages import printable
 Site = tuple[str, int]  # A file and a line.
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_STANDARD = str(Path(threading.__file__).parent) + os.sep
 _HOME = str(Path.cwd()) + os.sep
 _LIBRARY = re.compile(r".*/(torch|mpi4py)/|<frozen |" + re.escape(_PACKAGE))
 _DUMPED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.M)
@@ -26,7 +27,8 @@ borrowed: dict[int, Site] = {}
 
 @functools.cache
 def _is_library(file: str) -> bool:
-    return file == threading.__file__ or bool(_LIBRARY.match(file))
+    standard = file.startswith(_STANDARD) and "-packages/" not in file
+    return standard or bool(_LIBRARY.match(file))
 
 
 def last_site(error: BaseException) -> Site | None:
@@ -80,7 +82,7 @@ def of_exception(error: BaseException, unwinding: FrameType | None = None) -> st
     summary = TracebackException.from_exception(error)
     outer = traceback.extract_stack(unwinding.f_back) if unwinding and unwinding.f_back else []
     frames = [*outer, *summary.stack]
-    while frames[1:] and _is_ours(frames[0]):
+    while frames and _is_ours(frames[0]):
         del frames[0]
     summary.stack = StackSummary.from_list(frames)
     return printable("".join(summary.format()).rstrip())

@@ -3,6 +3,7 @@
 import ast
 import functools
 import linecache
+import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from types import FrameType
 
 # Raised and caught within C, out of sight.
 _CONTROL_FLOW = (StopIteration, StopAsyncIteration)
+# Errors that a library raises when another rank has failed.
+_ECHO_TYPES = ("JobError", "DistError", "mpi4py.MPI.Exception")
+_ECHO_TEXT = re.compile(r"gloo/|NCCL|Connection (closed|reset) by peer")
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
@@ -35,11 +39,22 @@ def is_parked(frame: FrameType) -> bool:
     return rests(frame) or (in_threading and frame.f_locals.get("timeout", 0) is None)
 
 
+def is_echo(error: BaseException) -> bool:
+    """Whether another rank's failure may have caused it."""
+    kinds = [f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__]
+    by_text = isinstance(error, RuntimeError) and bool(_ECHO_TEXT.search(str(error)))
+    return by_text or any(kind.endswith(_ECHO_TYPES) for kind in kinds)
+
+
 def handled() -> Exception | None:
     """The exception for which the main thread is in an `except`, a `finally` or an `__exit__`."""
     found: object = sys._current_exceptions().get(threading.main_thread().ident or 0)
     error = found[1] if isinstance(found, tuple) else found  # A tuple before Python 3.12.
-    return error if isinstance(error, Exception) and not isinstance(error, _CONTROL_FLOW) else None
+    if not isinstance(error, Exception) or isinstance(error, _CONTROL_FLOW):
+        return None
+    # Clean-up after the rank's own exception may have met the echo of another rank's answer to it.
+    own = error.__context__ if is_echo(error) else error
+    return own if isinstance(own, Exception) and not is_echo(own) else None
 
 
 def doomed(frame: FrameType, error: Exception) -> FrameType | None:

@@ -93,9 +93,8 @@ def disagreement(picture: Picture, group: str) -> Verdict | None:
     """About the first of the recent collectives on which the group's ranks differ."""
     calls: defaultdict[int, dict[int, Step]] = defaultdict(dict)
     for rank in picture.members.get(group, ()):
-        book = picture.ranks[rank].books.get(group)
-        for step in (book.recent if book else None) or ():
-            if step.kind in ("whole", "rooted"):
+        for step in picture.ranks[rank].steps(group):
+            if step.kind in ("whole", "rooted") and (step.site or rank not in calls[step.number]):
                 calls[step.number][rank] = step
     number = min(
         (n for n, by in calls.items() if len({s.text for s in by.values()}) > 1), default=0
@@ -140,10 +139,9 @@ def trouble(picture: Picture, judge: Judge, found: Trouble) -> Verdict:
     text = found.text
     if found.cause == "mismatch":
         for rank in found.suspects:
-            book = picture.ranks[rank].books.get(found.group)
             fitting = [
                 step.site
-                for step in (book.recent if book else None) or ()
+                for step in picture.ranks[rank].steps(found.group)
                 if step.tag == found.tag and (not found.number or step.number == found.number)
             ]
             if row := fitting and re.search(rf"^  rank {rank}: .*", text, re.M):
