@@ -71,6 +71,7 @@ def test_stacks_on_request(jobs):
 def test_suspending_the_whole_job(jobs, who):
     source = """
         import datetime
+        ringway.guard(timeout=3)
         group = dist.new_group(timeout=datetime.timedelta(seconds=3))
         print("up", flush=True)
         while rank == 0 and not os.path.exists("go"):

@@ -20,7 +20,8 @@ COLLECTIVES = (
     "sendrecv",
 )
 ROOTED = ("reduce", "broadcast", "gather", "scatter")
-BENCHMARKS = (*TASKS, DDP_STEP, *COLLECTIVES)
+OF_THE_WATCH = ("failures", "watch-cost")
+BENCHMARKS = (*TASKS, DDP_STEP, *COLLECTIVES, *OF_THE_WATCH)
 
 TORCH_BACKENDS = ("ringway", "gloo")
 BACKENDS = (*TORCH_BACKENDS, "mpi4py", "tcp")

@@ -80,6 +80,16 @@ def make_plans(options: Options, note: Callable[[str], None]) -> list[Plan]:
     return plans
 
 
+def budget_alone(options: Options) -> float | None:
+    """For the benchmarks of the watch, whose set-up is fixed."""
+    settings.validate()
+    _refuse_out_of_range(options)
+    for flag, default in vars(Options(benchmark=options.benchmark, budget=options.budget)).items():
+        if getattr(options, flag) != default:
+            raise UsageError(f"--{flag} is not for {options.benchmark}, which takes only --budget")
+    return options.budget
+
+
 def _complete(plan: Plan, backends: tuple[str, ...], options: Options) -> Iterator[Plan]:
     """A micro-benchmark's backends share one job. A task has a job for each."""
     threads = max(1, usable_cores() // plan.workers)

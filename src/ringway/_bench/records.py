@@ -1,6 +1,7 @@
 """What a run leaves behind: a record, kept as one JSON file."""
 
 import platform
+import tempfile
 import uuid
 from datetime import UTC, datetime
 from importlib import metadata
@@ -71,6 +72,15 @@ class Training(BaseModel):
     curve: list[Evaluation]
 
 
+class Ending(BaseModel):
+    """How a job ended after a fault."""
+
+    fault: str
+    verdict: float | None  # Seconds until Ringway named it.
+    status: int | None  # The launcher's exit status, or None if the job hung.
+    lines: int  # Of output.
+
+
 class Record(BaseModel):
     """One run. Fields may be added within a format, but none is dropped or changes meaning."""
 
@@ -88,6 +98,8 @@ class Record(BaseModel):
     traffic: Traffic | None = None
     timing: Timing | None = None
     training: Training | None = None
+    ending: Ending | None = None
+    watch_share: float | None = None
     id: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern=r"^[0-9a-f]{32}$")
     finished: datetime = Field(default_factory=lambda: datetime.now(UTC))
     machine: Machine = Field(default_factory=Machine.here)
@@ -104,6 +116,18 @@ class Record(BaseModel):
             threads=plan.threads,
             **more,
         )
+
+
+def prepare(results: Path) -> None:
+    """Learn before the run, not after it, that its records cannot be stored."""
+    try:
+        results.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=results).close()
+    except OSError as error:
+        raise UsageError(
+            f"--results must be a folder that can be written, and {results} is not: "
+            f"{error.strerror}"
+        ) from error
 
 
 def save(record: Record, folder: Path) -> Path:

@@ -3,7 +3,6 @@
 import re
 import signal
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -11,7 +10,6 @@ from typing import Protocol
 from ringway._bench import events, idx, mpi, records
 from ringway._bench.plan import Plan
 from ringway._bench.records import Record
-from ringway._core.errors import UsageError
 from ringway._launch.job import Job
 from ringway._launch.supervisor import run_job
 
@@ -35,7 +33,7 @@ def run_plans(
 ) -> list[Record]:
     """Run every plan. One that fails leaves failed records, and the rest still run."""
     if results is not None:
-        _prepare(results)
+        records.prepare(results)
     data_set = idx.DATA_SETS.get(plans[0].benchmark)
     folder = idx.locate(data_set, data_dir, observer.note) if data_set else None
     return [
@@ -43,18 +41,6 @@ def run_plans(
         for plan in plans
         for record in _run(plan.model_copy(update={"data_dir": folder}), observer, results)
     ]
-
-
-def _prepare(results: Path) -> None:
-    """Learn before the run, not after it, that its records cannot be stored."""
-    try:
-        results.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=results).close()
-    except OSError as error:
-        raise UsageError(
-            f"--results must be a folder that can be written, and {results} is not: "
-            f"{error.strerror}"
-        ) from error
 
 
 def _run(plan: Plan, observer: Observer, results: Path | None) -> list[Record]:

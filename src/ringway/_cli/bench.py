@@ -89,10 +89,10 @@ def bench(
         ),
     ] = None,
 ) -> None:
-    """Compare backends: the time to train a task, a DDP step, or a collective."""
+    """Compare backends: the time to train a task, a DDP step, a collective, or a failure."""
     # Here, so that other commands and --help do not wait for them.
     from ringway._bench.display import Display
-    from ringway._bench.options import Options, make_plans
+    from ringway._bench.options import Options, budget_alone, make_plans
     from ringway._bench.runner import run_plans
 
     options = Options(
@@ -108,8 +108,33 @@ def bench(
         target=target,
         seed=seed,
     )
+    if (
+        name := catalog.resolve(benchmark, catalog.BENCHMARKS, "the benchmark")
+    ) in catalog.OF_THE_WATCH:
+        return _bench_the_watch(name, budget_alone(options), results, as_json=as_json)
     with Display(as_json=as_json) as display:
         plans = make_plans(options, display.note)
         records = run_plans(plans, display, data_dir=data_dir, results=results)
     if any(record.status == "failed" for record in records):
         raise typer.Exit(1)
+
+
+def _bench_the_watch(
+    name: str, budget: float | None, results: Path | None, *, as_json: bool
+) -> None:
+    from ringway._bench import failures, records, watch_cost
+
+    if results:
+        records.prepare(results)
+    if name == "failures" and not as_json:
+        print(failures.HEADING)
+    timed = name == "failures"
+    for record in (
+        failures.measure(budget or failures.LIMIT)
+        if timed
+        else [watch_cost.measure(budget or watch_cost.SECONDS)]
+    ):
+        if results:
+            records.save(record, results)
+        describe = failures.row if timed else watch_cost.summary
+        print(record.model_dump_json() if as_json else describe(record), flush=True)

@@ -57,5 +57,5 @@ def _on_free_port(attempt: Callable[[int], socket.socket]) -> socket.socket:
                 raise
     raise UsageError(
         f"no port in RINGWAY_PORTS={allowed[0]}-{allowed[-1]} is free on {socket.gethostname()}; "
-        "allow one for each rank on a host, and one for the store"
+        "allow one for each rank on a host, and two more"
     )

@@ -141,7 +141,7 @@ class Agent:
     def _hear(self, message: m.Message) -> None:
         if isinstance(message, m.Survey):
             with self._speaking:
-                return self.send(self.reporter.survey())
+                return self.send(self.reporter.survey(message.depth))
         if isinstance(message, m.End):
             end_now(self.verdict.status if self.verdict else 1)
         with self._news:

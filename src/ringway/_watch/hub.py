@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from ringway._watch import words
 from ringway._watch.judge import BLOCKED_SECONDS, Judge
+from ringway._watch.ledger import RECENT
 from ringway._watch.lines import Clock, Line, briefly
 from ringway._watch.messages import (
     TICK,
@@ -33,6 +34,7 @@ from ringway._watch.pulse import Pulse, interval
 
 JOIN_SECONDS = 120.0
 SURVEY_SECONDS = 1.0
+SURVEY_DEPTH = 32
 # How long a failure that may be an echo waits for its cause to be reported.
 ECHO_SECONDS = 0.7
 
@@ -158,12 +160,12 @@ class Hub:
         await self._clock.until(lambda: not self._asked, seconds)
         self._asked.clear()
 
-    async def _survey(self, ranks: Iterable[int] | None = None) -> Judge:
+    async def _survey(self, ranks: Iterable[int] = (), depth: int = SURVEY_DEPTH) -> Judge:
         """Bring the picture up to date. A rank that does not answer is not known to be waiting."""
         asked = [r for r in ranks or self._picture.ranks if not self._picture.ranks[r].exited]
         for rank in asked:
             self._picture.ranks[rank].answered = False
-        await self._ask(dict.fromkeys(asked, Survey()), State, SURVEY_SECONDS)
+        await self._ask(dict.fromkeys(asked, Survey(depth)), State, SURVEY_SECONDS)
         for rank in asked:
             if not self._picture.ranks[rank].answered:
                 self._picture.update(rank, State(), self._clock.now())
@@ -200,6 +202,9 @@ class Hub:
             return words.with_stacks(picture, self._terminated[1])
         if lost := self._pulse.verdict(now):
             return lost
+        if self._pulse.suspended:
+            picture.last_call_at = now
+            return None
         judge = Judge(picture, now)
         if not (self._echo or picture.disputed or judge.stuck() or self._doom(judge)):
             return await self._consider_waits(judge, now)
@@ -212,7 +217,8 @@ class Hub:
         if held := judge.stuck():
             return words.stuck(picture, judge, held)
         if picture.disputed:
-            return words.old_disagreement(picture, next(iter(picture.disputed.values())))
+            await self._survey(pair := next(iter(picture.disputed.values())), RECENT)
+            return self._disagreement() or words.old_disagreement(picture, pair)
         match self._echo:
             case at, Trouble() as found if found.cause != "other" or now - at > ECHO_SECONDS:
                 return self._doom(judge, 0) or words.trouble(picture, judge, found)

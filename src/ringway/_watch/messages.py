@@ -152,7 +152,9 @@ class Exited(Message):
 
 
 class Survey(Message):
-    """Asks for a whole State."""
+    """Asks for a whole State, with so many of the last calls on each group."""
+
+    depth: int
 
 
 class StacksWanted(Message):

@@ -19,6 +19,7 @@ def interval(silence: float) -> float:
 
 class Pulse:
     def __init__(self, picture: Picture, silence: float) -> None:
+        self.suspended = False  # The whole job.
         self._picture = picture
         self._silence = silence
         self._now = 0.0
@@ -48,7 +49,8 @@ class Pulse:
             return words.unreachable(picture, lost, own or [min(picture.cards)], others)
 
         running = [rank for rank in present if rank not in self._frozen_at]
-        if not running:  # The whole job is suspended.
+        self.suspended = bool(present) and not running
+        if self.suspended:
             self._frozen_at = dict.fromkeys(self._frozen_at, now)
         frozen = {rank: now - self._frozen_at[rank] for rank in {*present} - {*running}}
         if (longest := max(frozen.values(), default=0)) > LOST * self._silence:

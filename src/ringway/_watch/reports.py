@@ -5,7 +5,7 @@ import threading
 from types import FrameType
 
 from ringway._watch import ledger, stacks, threads
-from ringway._watch.ledger import RECENT, RESTING, Entry, Ledger, Several
+from ringway._watch.ledger import RESTING, Entry, Ledger, Several
 from ringway._watch.messages import Leaving, State, Verdict, Wait, printable
 
 # Calls shown in full when a rank leaves or a group is destroyed.
@@ -60,8 +60,8 @@ class Reporter:
             return state
         return None
 
-    def survey(self) -> State:
-        state = self.state(RECENT)
+    def survey(self, depth: int) -> State:
+        state = self.state(depth)
         state.stack = stacks.of_threads(self._callers())
         if error := threads.handled():
             state.handling = stacks.of_exception(error)

@@ -124,7 +124,7 @@ class Sentry:
                     case m.Beat():
                         self._hub_finished = message.finished
                     case m.Survey():
-                        errands.create_task(self._survey())
+                        errands.create_task(self._survey(message))
                     case m.Probe(ranks=peers):
                         errands.create_task(self._probe(peers))
                     case m.Say():
@@ -180,9 +180,9 @@ class Sentry:
     async def _probe(self, peers: list[int]) -> None:
         self._tell(m.Probe(await lines.unanswered(self._brief, peers, 0.3 * self._terms.silence)))
 
-    async def _survey(self) -> None:
+    async def _survey(self, survey: m.Survey) -> None:
         before, process = self._answers, self._process
-        self._agent.send(m.Survey())
+        self._agent.send(survey)
 
         def mute() -> bool:
             return process.ended or process.frozen or bool(self._leaving and self._leaving.final)
