@@ -1,7 +1,9 @@
 """A job that stops and resumes ends with the bits of a stock loop that never stopped."""
 
 import random
+import warnings
 
+import numpy as np
 import pytest
 import torch
 from support.values import same
@@ -147,6 +149,59 @@ def test_a_stream_and_a_second_save_before_the_loop(tmp_path):
     third.resume()
     same(list(third.batches(DataLoader(Stream(), 2), 0)), expected[1:])
     assert third.epoch == 1
+
+
+@pytest.mark.parametrize("stop", [3, 8, 11])
+def test_data_shuffled_by_a_named_generator(tmp_path, stop):
+    def shuffled(generator):
+        for index in generator.permutation(8):
+            yield int(index), generator.random()
+
+    def visit(directory, stop=None):
+        generator, log = np.random.default_rng(0), {"seen": []}
+        checkpointer = ringway.Checkpointer(directory, loader=generator, log=log)
+        checkpointer.resume()
+        for epoch in range(checkpointer.epoch, 3):
+            for batch in checkpointer.batches(shuffled(generator), epoch):
+                log["seen"].append((batch, generator.random()))
+                if len(log["seen"]) == stop:
+                    return checkpointer.save(stop)
+        return log["seen"]
+
+    visit(tmp_path / "stopped", stop)
+    assert visit(tmp_path / "stopped") == visit(tmp_path / "never")
+
+
+class tqdm:
+    """As much of the progress bar as `batches` looks at."""
+
+    def __init__(self, iterable):
+        self.iterable = iterable
+
+    def __iter__(self):
+        yield from self.iterable
+
+
+def test_a_progress_bar_does_not_hide_the_sampler(tmp_path):
+    sampler = DistributedSampler(range(20), 1, 0)
+    loader = DataLoader(range(20), 20, sampler=sampler)
+    [batch] = ringway.Checkpointer(tmp_path).batches(tqdm(loader), 3)
+    sampler.set_epoch(3)
+    assert batch.tolist() == list(sampler)
+
+
+def test_another_number_of_ranks_warns_of_the_parameters_that_it_drops(shared, tmp_path):
+    def models(rank):
+        common, shard = torch.nn.BatchNorm1d(2), torch.nn.Linear(1, 1)
+        common.running_mean.fill_(rank)
+        torch.nn.init.constant_(shard.weight, rank)
+        return {"common": common, "shard": shard}
+
+    shared(2).run(lambda rank: ringway.Checkpointer(tmp_path, **models(rank)).save(1))
+    with pytest.warns(RuntimeWarning, match="parameters of shard, and .* on 2 ranks, not 1"):
+        ringway.Checkpointer(tmp_path, **models(5)).resume()
+    with warnings.catch_warnings(action="error"):
+        ringway.Checkpointer(tmp_path, common=models(5)["common"]).resume()
 
 
 @pytest.mark.parametrize(("before", "after", "repeated"), [(3, 2, 4), (2, 3, 0), (3, 1, 0)])

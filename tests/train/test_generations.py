@@ -1,5 +1,6 @@
 """What one process keeps, skips and refuses in its directory."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -18,6 +19,14 @@ FORMAT_1 = Path(__file__).parent / "format-1"
 def save(directory, *numbers, keep=3):
     for step in numbers:
         assert ringway.Checkpointer(directory, keep=keep, values={"step": step}).save(step)
+
+
+def rewrite(generation, fields):
+    """As another release would have written its manifest."""
+    data = json.dumps(fields).encode()
+    (generation / "manifest.json").write_bytes(data)
+    tag = hashlib.sha256(data).hexdigest()[:12]
+    generation.rename(generation.with_name(generation.name[:-12] + tag))
 
 
 def test_a_new_directory_resumes_at_zero_and_is_not_made_yet(tmp_path):
@@ -112,12 +121,38 @@ def test_only_our_own_files_are_removed(tmp_path):
 
 def test_a_newer_format_is_neither_skipped_nor_removed(tmp_path):
     save(tmp_path, 1, 2)
-    (generations(tmp_path)[-1] / "manifest.json").write_text(json.dumps({"format": 2}))
+    rewrite(generations(tmp_path)[-1], {"format": 2})
     checkpointer = ringway.Checkpointer(tmp_path, keep=1)
     for call in (checkpointer.resume, lambda: checkpointer.save(3)):
         with pytest.raises(ValueError, match=r"format 2, .* up to 1\. Upgrade Ringway"):
             call()
     assert steps(tmp_path) == [1, 2]
+
+
+def test_damage_is_not_taken_for_a_newer_format(tmp_path):
+    save(tmp_path, 1, 2)
+    manifest = generations(tmp_path)[-1] / "manifest.json"
+    manifest.write_bytes(manifest.read_bytes().replace(b'"format": 1', b'"format": 3'))  # One bit.
+    with pytest.warns(RuntimeWarning, match="damaged checkpoint .*step-00000002"):
+        assert ringway.Checkpointer(tmp_path).resume() == 1
+
+
+def test_fields_that_a_later_release_adds_are_ignored(tmp_path):
+    save(tmp_path, 1, 2)
+    newest = generations(tmp_path)[-1]
+    fields = json.loads((newest / "manifest.json").read_text())
+    fields["note"] = fields["files"][0]["host"] = "new"
+    rewrite(newest, fields)
+    assert ringway.Checkpointer(tmp_path).resume() == 2
+
+
+def test_a_generation_is_not_taken_for_an_empty_directory(tmp_path):
+    save(tmp_path / "all", 1, 2)
+    first = generations(tmp_path / "all")[0]
+    with pytest.raises(ValueError, match=r"is one generation, .* copy it into an empty directory"):
+        ringway.Checkpointer(first).resume()
+    shutil.copytree(first, tmp_path / "empty" / first.name)
+    assert ringway.Checkpointer(tmp_path / "empty").resume() == 1
 
 
 def test_format_1_opens(shared, tmp_path):

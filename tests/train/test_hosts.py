@@ -70,6 +70,14 @@ def test_copies_with_different_damage_mend_each_other(trio, disks):
     assert contents(disks[0]) == contents(disks[1]) == before
 
 
+def test_a_manifest_is_mended_though_the_other_files_are_intact(trio, disks):
+    trio.run(save, disks, 1)
+    before = contents(disks[1])
+    flip_a_bit(generations(disks[1])[0] / "manifest.json")
+    assert trio.run(resume, disks, 1) == [[]] * 3
+    assert contents(disks[1]) == before
+
+
 def test_all_ranks_skip_a_generation_that_lacks_one_ranks_file(trio, disks):
     for step in (1, 2):
         trio.run(save, disks, step)

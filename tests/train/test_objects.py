@@ -106,7 +106,7 @@ def test_wrappers_leave_no_trace_and_layers_keep_their_versions(shared, tmp_path
         (lambda: 1, "is a function"),
         ({np.float64(1): 1}, r"a key of values\['x'\]\[0\] is a numpy.float64"),
         (torch.empty(1, device="meta"), "has no data yet"),
-        (nn.UninitializedParameter(), "has no data yet"),
+        (nn.UninitializedBuffer(), "has no data yet"),
     ],
 )
 def test_what_could_not_be_loaded_is_refused_when_saving(tmp_path, value, message):
@@ -126,6 +126,25 @@ def test_what_could_not_be_loaded_is_refused_when_saving(tmp_path, value, messag
 def test_bad_arguments(tmp_path, arguments, message):
     with pytest.raises(ValueError, match=message):
         ringway.Checkpointer(tmp_path, **arguments)
+
+
+def test_a_state_dict_is_not_taken_for_its_owner(tmp_path):
+    model = nn.Linear(2, 2)
+    optimizer = torch.optim.Adam(model.parameters())
+    for owner in (model, optimizer, torch.optim.lr_scheduler.StepLR(optimizer, 1)):
+        with pytest.raises(ValueError, match=r"x is the result of state_dict.*the object itself"):
+            ringway.Checkpointer(tmp_path, x=owner.state_dict())
+
+
+def test_a_trained_tensor_belongs_in_a_module(tmp_path):
+    scale = nn.Parameter(torch.tensor(2.0))
+    with pytest.raises(ValueError, match=r"extra\['scale'\] is a trained tensor.*ParameterDict"):
+        ringway.Checkpointer(tmp_path, extra={"scale": scale})
+    checkpointer = ringway.Checkpointer(tmp_path, extra=nn.ParameterDict({"scale": scale}))
+    checkpointer.save(1)
+    nn.init.zeros_(scale)
+    checkpointer.resume()
+    assert scale.item() == 2
 
 
 @pytest.mark.parametrize("step", [-1, 1.0, True, "1"])
@@ -149,3 +168,24 @@ def test_a_loop_that_ignores_the_saved_epoch(tmp_path):
     checkpointer.resume()
     with pytest.raises(ValueError, match="is in epoch 1, but the loop asks for epoch 0"):
         next(checkpointer.batches([1, 2], 0))
+
+
+def test_a_second_loader_in_one_epoch(tmp_path):
+    checkpointer = ringway.Checkpointer(tmp_path)
+    assert list(checkpointer.batches([1, 2], 0)) == [1, 2]
+    with pytest.raises(ValueError, match=r"asks for epoch 0, .* the training loader alone"):
+        next(checkpointer.batches([3, 4], 0))
+    assert checkpointer.epoch == 1
+
+
+@pytest.mark.parametrize("start", [enumerate, iter])
+def test_a_loader_that_has_started(tmp_path, start):
+    with pytest.raises(ValueError, match="must start the loader itself"):
+        next(ringway.Checkpointer(tmp_path).batches(start(DataLoader([1])), 0))
+
+
+def test_a_loader_that_restores_its_own_position(tmp_path):
+    loader = DataLoader([1])
+    loader.state_dict, loader.load_state_dict = dict, lambda state: None
+    with pytest.raises(ValueError, match="data restores its own position"):
+        ringway.Checkpointer(tmp_path, data=loader).batches(loader, 0)

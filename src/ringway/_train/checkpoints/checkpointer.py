@@ -57,7 +57,7 @@ class Checkpointer:
 
         This calls the sampler's `set_epoch`.
         """
-        return self._state.position.batches(loader, _whole("epoch", epoch), Peers().size)
+        return self._state.batches(loader, _whole("epoch", epoch), Peers().size)
 
     def save(self, step: int) -> bool:
         """Write a generation to every host's disk, and remove the oldest.
@@ -141,6 +141,14 @@ class Checkpointer:
         with peers.together():
             saved = trees.filled(read(peers.rank), read(0)) if own and peers.rank else read(0)
             self._state.check(saved)
+            unshared = [] if own or len(manifest.files) == 1 else self._state.unshared(read(1))
+        if unshared:
+            message = (
+                f"Ranks 0 and 1 saved different parameters of {', '.join(unshared)}, and now every "
+                f"rank loads rank 0's. Resume on {len(manifest.files)} ranks, not {peers.size}, "
+                "for each to get its own."
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
         with peers.together():
             self._state.restore(saved, own=own)
 

@@ -64,14 +64,15 @@ def fetch(peers: Peers, folder: Folder, manifest: Manifest) -> list[str]:
     """
     with peers.together():
         here = folder.intact(manifest)
+        whole = len(here) == len(manifest.files) and folder.has_manifest(manifest)
     held = peers.gather(here)
     ranks = range(len(manifest.files))
     holders = {rank: holder for holder, intact in enumerate(held) for rank in intact}
     if len(holders) < len(ranks):
         return [rank_file(rank) for rank in ranks if rank not in holders]
-    if any(len(intact) < len(ranks) for intact in held):
+    if not all(peers.gather(whole)):
         lacking = [rank for rank in ranks if rank not in here]
-        with _draft(peers, folder, wanted=bool(lacking)) as (draft, keeper):
+        with _draft(peers, folder, wanted=not whole) as (draft, keeper):
             sources = [holders[rank] for rank in ranks]
             origin = folder.path / manifest.name
             _spread(peers, manifest, sources, lacking if keeper else [], origin, draft)

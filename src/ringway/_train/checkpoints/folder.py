@@ -44,8 +44,8 @@ class Manifest:
         self.text = text
         self.step: int = fields["step"]
         self.time: float = fields["time"]
-        self.files = [Checksum(**each) for each in fields["files"]]
-        self.name = f"step-{self.step:08d}-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+        self.files = [Checksum(each["size"], each["sha256"]) for each in fields["files"]]
+        self.name = f"step-{self.step:08d}-{_tag(text.encode())}"
 
     @classmethod
     def make(cls, step: int, files: list[Checksum]) -> Self:
@@ -112,6 +112,12 @@ class Folder:
 
     def generations(self) -> dict[str, Manifest | None]:
         """Each one's manifest by its name, or None where that is damaged."""
+        if (self.path / MANIFEST).exists() and (self.path / rank_file(0)).exists():
+            raise UsageError(
+                f"{self.path} is one generation, but a Checkpointer needs the directory that "
+                "holds them. To resume from this one, copy it into an empty directory, under the "
+                "name that it was saved with."
+            )
         return {path.name: _read_manifest(path) for path in self._entries(_GENERATION)}
 
     def intact(self, manifest: Manifest) -> list[int]:
@@ -121,6 +127,9 @@ class Folder:
             for rank, expected in enumerate(manifest.files)
             if _checksum(self.path / manifest.name / rank_file(rank)) == expected
         ]
+
+    def has_manifest(self, manifest: Manifest) -> bool:
+        return _read_manifest(self.path / manifest.name) is not None
 
     def open_draft(self, draft: Path) -> bool:
         """Make the draft. Of the ranks that share this directory, exactly one gets True."""
@@ -187,19 +196,24 @@ def discard(path: Path) -> None:
 
 def _read_manifest(generation: Path) -> Manifest | None:
     try:
-        text = (generation / MANIFEST).read_bytes().decode()
-        version = json.loads(text)["format"]
-        manifest = None if version > FORMAT else Manifest(text)
+        data = (generation / MANIFEST).read_bytes()
     except PermissionError:
         raise
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError:
         return None
-    if manifest is None:
+    if not generation.name.endswith(_tag(data)):  # First, as damage can look like a newer format.
+        return None
+    if (version := json.loads(data)["format"]) > FORMAT:
         raise UsageError(
             f"{generation} has checkpoint format {version}, and this Ringway reads up to "
             f"{FORMAT}. Upgrade Ringway."
         )
+    manifest = Manifest(data.decode())
     return manifest if manifest.name == generation.name else None
+
+
+def _tag(manifest: bytes) -> str:
+    return hashlib.sha256(manifest).hexdigest()[:12]
 
 
 def _checksum(path: Path) -> Checksum | None:

@@ -9,6 +9,9 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
+import torch
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
 from ringway._core.errors import UsageError
 from ringway._train.checkpoints.randomness import Generator, Randomness
 
@@ -16,7 +19,9 @@ T = TypeVar("T")
 
 
 class Position:
-    def __init__(self) -> None:
+    def __init__(self, named: Mapping[str, Generator]) -> None:
+        """A loader may draw from the `named` generators too, with no way for us to see it."""
+        self._named = {f"objects.{name}": generator for name, generator in named.items()}
         self.epoch = 0
         self._samples = 0  # Handed to all the ranks in this epoch.
         self._start: dict[str, Any] | None = None  # The random state when this epoch began.
@@ -39,36 +44,59 @@ class Position:
         self._resumed = state if restore_random else {**state, "start": None, "generators": {}}
         self._restore_random = restore_random or (lambda: None)
 
-    def batches(self, loader: Iterable[T], epoch: int, ranks: int) -> Iterator[T]:
+    def batches(
+        self, loader: Iterable[T], epoch: int, ranks: int, devices: Iterable[torch.device]
+    ) -> Iterator[T]:
         if self._resumed and epoch < self.epoch:
             raise UsageError(
                 f"The checkpoint is in epoch {self.epoch}, but the loop asks for epoch {epoch}. "
                 "Write `for epoch in range(checkpointer.epoch, ...)`."
             )
-        randomness = _prepare(loader, epoch)
-        stride = ranks * _batch_size(loader)
+        if epoch < self.epoch:
+            raise UsageError(
+                f"The loop asks for epoch {epoch}, but batches() has reached epoch {self.epoch}. "
+                "A checkpoint has one position, so use batches() once an epoch, for the training "
+                "loader alone."
+            )
+        inner = _unwrapped(loader)
+        generators = _prepare(inner, epoch)
+        loaders = Randomness(generators)
+        randomness = Randomness(self._named | generators, devices)
+        stride = ranks * _batch_size(inner)
         resumed, self._resumed = self._resumed, None
         done = resumed["samples"] // stride if resumed and epoch == self.epoch else 0
         if resumed:
-            randomness.load_named(resumed["generators"])
+            loaders.load_named(resumed["generators"])
             if done and resumed["start"]:
                 randomness.load_state_dict(resumed["start"])
         self.epoch, self._samples = epoch, done * stride
-        self._start, self._randomness = randomness.state_dict(), randomness
+        self._start, self._randomness = randomness.state_dict(), loaders
 
         batches = iter(loader)
         if resumed and done:
             for _ in itertools.islice(batches, done):
                 pass
             self._restore_random()
-            randomness.load_named(resumed["generators"])
+            loaders.load_named(resumed["generators"])
         for batch in batches:
             self._samples += stride
             yield batch
         self.epoch, self._samples, self._start = epoch + 1, 0, None
 
 
-def _prepare(loader: Iterable[Any], epoch: int) -> Randomness:
+def _unwrapped(loader: Iterable[T]) -> Iterable[T]:
+    """The loader whose sampler and generators decide the batches."""
+    if isinstance(loader, enumerate | _BaseDataLoaderIter):
+        raise UsageError(
+            "batches() must start the loader itself, but was given enumerate(loader) or "
+            "iter(loader). Put that around `checkpointer.batches(loader, epoch)`."
+        )
+    if any(kind.__name__ == "tqdm" for kind in type(loader).__mro__):
+        return _unwrapped(getattr(loader, "iterable", ()))
+    return loader
+
+
+def _prepare(loader: Iterable[Any], epoch: int) -> dict[str, Generator]:
     """Set the loader up for an epoch, and find its generators."""
     batch_sampler = getattr(loader, "batch_sampler", None)
     parts: dict[str, Any] = {
@@ -83,15 +111,15 @@ def _prepare(loader: Iterable[Any], epoch: int) -> Randomness:
             part.set_epoch(epoch)
         if isinstance(generator := getattr(part, "generator", None), Generator):
             generators[name] = generator
-    randomness = Randomness(generators)
 
     # Starting workers draws their seed. A job that was never interrupted did that in epoch 0.
     persistent = getattr(loader, "persistent_workers", False)
     if epoch and persistent and getattr(loader, "_iterator", None) is None:
+        randomness = Randomness(generators)
         before = randomness.state_dict()
         iter(loader)
         randomness.load_state_dict(before)
-    return randomness
+    return generators
 
 
 def _batch_size(loader: Iterable[Any]) -> int:

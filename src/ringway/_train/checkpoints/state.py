@@ -1,9 +1,10 @@
 """Everything that one rank saves, taken from the user's objects and put back into them."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
@@ -12,10 +13,11 @@ from ringway._train.checkpoints import ddp, trees
 from ringway._train.checkpoints.position import Position
 from ringway._train.checkpoints.randomness import Generator, Randomness
 
+T = TypeVar("T")
+
 
 class State:
     def __init__(self, objects: Mapping[str, Any]) -> None:
-        self.position = Position()
         self._objects: dict[str, Any] = {}
         self._generators: dict[str, Generator] = {}
         self._ddps: dict[str, DistributedDataParallel] = {}
@@ -25,7 +27,10 @@ class State:
                 self._ddps[name], each = each, _uncompiled(each.module)
             if isinstance(each, Generator):
                 self._generators[name] = each
-            elif isinstance(each, dict) or _has_state(each):
+            elif _has_state(each):
+                self._objects[name] = each
+            elif isinstance(each, dict):
+                _check_values(name, each)
                 self._objects[name] = each
             elif isinstance(each, DataLoader):
                 raise UsageError(
@@ -34,9 +39,20 @@ class State:
                 )
             else:
                 raise UsageError(
-                    f"{name} must have state_dict() and load_state_dict(), or be a dict or a "
-                    f"random generator, but is a {type(each).__name__}."
+                    f"{name} must have state_dict() and load_state_dict(), or be a dict, a "
+                    f"torch.Generator or a numpy.random.Generator, but is a {type(each).__name__}."
                 )
+        self.position = Position(self._generators)
+
+    def batches(self, loader: Iterable[T], epoch: int, ranks: int) -> Iterator[T]:
+        for name, each in self._objects.items():
+            if each is loader:
+                raise UsageError(
+                    f"{name} restores its own position, so batches() would skip data a second "
+                    f"time. Loop over {name} itself, or leave it out of the Checkpointer."
+                )
+        devices = {each.device for model in self._models().values() for each in model.parameters()}
+        return self.position.batches(loader, epoch, ranks, devices)
 
     def capture(self) -> dict[str, Any]:
         """CPU tensors are not copied, so write the result before training on."""
@@ -56,6 +72,17 @@ class State:
                 f"The checkpoint has no {', '.join(missing)}. It holds: {', '.join(held)}."
             )
 
+    def unshared(self, second: Mapping[str, Any]) -> list[str]:
+        """The models whose parameters were not rank 0's, given rank 1's file as it is stored."""
+        return [
+            name
+            for name, model in self._models().items()
+            if any(
+                key in second["objects"].get(name, ()) and not second["objects"][name][key].is_meta
+                for key, _ in model.named_parameters()
+            )
+        ]
+
     def restore(self, saved: Mapping[str, Any], *, own: bool) -> None:
         """`own` is false if another number of ranks saved it. Generators are then left alone."""
         for name, wrapper in self._ddps.items():
@@ -70,6 +97,9 @@ class State:
             restore_random()
         self.position.load(saved["position"], restore_random)
 
+    def _models(self) -> dict[str, nn.Module]:
+        return {name: each for name, each in self._objects.items() if isinstance(each, nn.Module)}
+
     def _states(self) -> dict[str, Any]:
         return {
             name: each.state_dict() if _has_state(each) else dict(each)
@@ -79,6 +109,24 @@ class State:
     def _randomness(self, states: dict[str, Any]) -> Randomness:
         devices = [tensor.device for tensor in trees.tensors(states).values()]
         return Randomness(self._generators, devices)
+
+
+def _check_values(name: str, values: dict[Any, Any]) -> None:
+    """Refuse a dict that `resume` would refill while training went on with the old contents."""
+    of_module = hasattr(values, "_metadata")
+    of_optimizer = values.keys() >= {"state", "param_groups"}
+    of_scheduler = values.keys() >= {"last_epoch", "_last_lr"}
+    if of_module or of_optimizer or of_scheduler:
+        raise UsageError(
+            f"{name} is the result of state_dict(), so resume() could not restore its owner. "
+            "Pass the object itself."
+        )
+    for place, tensor in trees.tensors(dict(values)).items():
+        if tensor.requires_grad and tensor.is_leaf:
+            raise UsageError(
+                f"{name}{place} is a trained tensor, which resume() would replace with one that "
+                "no optimizer knows. Keep it in a module, such as nn.ParameterDict."
+            )
 
 
 def _load(name: str, target: Any, state: Any) -> None:
