@@ -54,9 +54,18 @@ def test_files_are_read_compressed_or_not(toy, tmp_path, suffix, encode):
 
 def test_each_place_comes_before_those_after_it(toy, tmp_path):
     (tmp_path / "data").mkdir()
-    for place in reversed(["data/toy", "data", "system/toy", "cache/ringway/toy"]):
+    for place in reversed(["data/toy", "data/Toy/raw", "data", "system/toy", "cache/ringway/toy"]):
         fill(tmp_path / place)
-        assert idx.locate(toy, tmp_path / "data", pytest.fail) == tmp_path / place
+        notes = []
+        assert idx.locate(toy, tmp_path / "data", notes.append) == tmp_path / place
+        assert len(notes) == (not place.startswith("data"))
+    assert [data.in_torchvision for data in idx.DATA_SETS.values()] == ["MNIST", "FashionMNIST"]
+
+
+def test_a_dot_for_the_last_hyphen_but_one(toy, tmp_path):
+    for path in list(fill(tmp_path / "data").iterdir()):
+        path.rename(path.with_name(path.name.replace("-idx", ".idx")))
+    assert idx.locate(toy, tmp_path / "data", pytest.fail) == tmp_path / "data"
 
 
 def test_data_is_downloaded_once(toy, tmp_path):

@@ -43,3 +43,11 @@ def test_a_bad_value_is_named_with_its_variable(monkeypatch, name, text):
     monkeypatch.setenv(f"RINGWAY_{name}", text)
     with pytest.raises(UsageError, match=f"RINGWAY_{name} must .* not '{text}'"):
         settings.validate()
+
+
+def test_a_misspelt_name_is_refused_and_a_foreign_one_is_not(monkeypatch):
+    monkeypatch.setenv("RINGWAY_MY_DATA", "here")
+    settings.validate()
+    monkeypatch.setenv("RINGWAY_TRANSPRT", "tcp")
+    with pytest.raises(UsageError, match="did you mean RINGWAY_TRANSPORT"):
+        settings.validate()

@@ -3,7 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ringway._core.errors import UsageError
-from ringway._core.units import format_bandwidth, format_size, parse_bandwidth, parse_size
+from ringway._core.units import (
+    format_bandwidth,
+    format_ranks,
+    format_size,
+    parse_bandwidth,
+    parse_seconds,
+    parse_size,
+)
 
 
 @pytest.mark.parametrize(
@@ -84,3 +91,22 @@ def test_a_formatted_bandwidth_reads_back(bits):
 @given(st.integers(0, 45))
 def test_a_formatted_power_of_two_reads_back(power):
     assert parse_size(format_size(1 << power)) == 1 << power
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90", 90), (" 90 s ", 90), ("1.5min", 90), ("2 Minutes", 120), ("1h", 3600), ("2500ms", 2.5)],
+)
+def test_times(text, seconds):
+    assert parse_seconds(text, "--timeout", 1) == seconds
+
+
+@pytest.mark.parametrize("text", ["", "0.5", "-3", "nan", "1,5", "soon", "1e9", "999h"])
+def test_times_that_are_refused(text):
+    with pytest.raises(UsageError, match="--timeout must be a time from 1 s"):
+        parse_seconds(text, "--timeout", 1)
+
+
+def test_ranks_in_words():
+    assert format_ranks([3]) == "rank 3"
+    assert format_ranks({8, 7, 5, 2, 1, 0}) == "ranks 0-2, 5, 7, 8"

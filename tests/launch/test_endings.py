@@ -44,10 +44,9 @@ def test_a_failed_rank_ends_the_others(launcher, fault, status, cause):
     assert not launcher.survivors()
 
 
-def test_the_cause_comes_after_the_traceback(launcher):
-    *_, error, cause = launcher.run(launcher.script("1 / 0")).stderr.splitlines()
-    assert error == "[0] ZeroDivisionError: division by zero"
-    assert cause.endswith("exited with code 1")
+def test_the_cause_comes_after_the_ranks_last_words(launcher):
+    words, cause = launcher.run(launcher.script("sys.exit('no data')")).stderr.splitlines()
+    assert words == "[0] no data" and cause.endswith("exited with code 1")
 
 
 def test_a_program_that_cannot_start_is_named(launcher):

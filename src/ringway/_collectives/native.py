@@ -7,7 +7,7 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from threading import get_ident
+from threading import current_thread, get_ident
 
 import torch
 
@@ -147,7 +147,11 @@ class NativeTransport:
         agent.check()
         trouble = failures.trouble(failure, self._names, self._numbers, self.ledger.key)
         by_choice = failure.cause in _CHOSEN and failure.reporter == self._rank
-        return JobError(trouble.text) if by_choice else agent.explain(trouble)
+        # A receive that only listens in the background may well outlast its peer.
+        listening = failure.ours.receiving and current_thread().daemon
+        if by_choice or (listening and failure.cause == _native.Cause.GONE):
+            return JobError(trouble.text)
+        return agent.explain(trouble)
 
     def late(self, operation: _native.Operation, seconds: float) -> JobError:
         """For a wait that ran out of time and left the group whole."""
