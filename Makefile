@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests only wait for a timeout, so two files at a time pay even on two cores.
+PARALLEL := -n 2 --dist loadfile
 SOURCES := pyproject.toml constraints.txt CMakeLists.txt $(wildcard native/*)
 
 .PHONY: setup demo lint test test-all system-packages
@@ -26,7 +28,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: system-packages lint
-	$(BIN)/pytest -m 'not slow'
+	$(BIN)/pytest $(PARALLEL) -m 'not slow'
 
 test-all: system-packages lint
 	$(BIN)/pytest

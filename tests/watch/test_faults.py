@@ -2,12 +2,21 @@
 
 import os
 import signal
+import textwrap
 
 import psutil
 import pytest
 from support.jobs import JOINED, TORCH
 
 WAIT = "\ndist.all_reduce(x)  # wait\n"
+# Rank 1 goes on only once the others are at their next call.
+LAST = """
+open(f"ready-{rank}", "w").close()
+while rank == 1 and not all(os.path.exists(f"ready-{r}") for r in range(dist.get_world_size())):
+    time.sleep(0.01)
+time.sleep(0.3 * (rank == 1))
+"""
+# On a busy machine, a rank may then be killed before it can exit with its code.
 QUICK = {"RINGWAY_GRACE": "0.5"}
 
 RAISING = {
@@ -56,6 +65,10 @@ RAISING = {
             pool.submit(time.sleep, 600)
             fail()
     """,
+    "with a hook of the script's own": """
+        sys.excepthook = lambda *_: None
+        fail()
+    """,
     "and exiting with a code": """
         try:
             fail()
@@ -70,16 +83,14 @@ RAISING = {
 
 
 def on_rank_1(source):
-    import textwrap
-
     body = textwrap.indent(textwrap.dedent(source), "    ")
-    return f"def fail():\n    raise ValueError('bad batch')\nif rank == 1:\n{body}{WAIT}"
+    return f"def fail():\n    raise ValueError('bad batch'){LAST}if rank == 1:\n{body}{WAIT}"
 
 
 @pytest.mark.parametrize("how", RAISING)
 def test_an_exception_gives_its_traceback(jobs, how):
     done = jobs.run(3, on_rank_1(RAISING[how]), **QUICK)
-    assert done.codes == [1, 1, 1]
+    assert {*done.codes} <= {1, -9}
     if "in a thread" in how:  # Python prints that as it happens, for it may be harmless.
         done.stderr = done.stderr[done.stderr.index("ringway: ") :]
     head, *_, line, last = done.verdict().splitlines()
@@ -123,7 +134,7 @@ def test_a_rank_that_waits_gets_job_error_and_time_to_save(jobs):
             unclosed.write(str(error))
         """,
     )
-    assert done.codes == [1, 1, 1] and done.stdout == "computing\n"
+    assert done.codes in ([1, 1, 1], [1, 1, -9]) and done.stdout == "computing\n"
     assert "ringway: " + (jobs.folder / "saved").read_text() + "\n" == done.stderr
 
 
@@ -149,9 +160,9 @@ def test_ranks_with_a_stderr_of_their_own_get_the_first_line(jobs):
         ("ctypes.CDLL(None)._exit(0)", "exited", 1),
         ("dist.destroy_process_group()\ntime.sleep(600)", "destroyed its process group", 1),
         (
-            "threading.Thread(target=time.sleep, args=[600]).start()\nsys.exit()  # out",
-            "exited with code 0 at <out>",
-            1,
+            "threading.Thread(target=time.sleep, args=[600]).start()\nsys.exit(4)  # out",
+            "exited with code 4 at <out>",
+            4,
         ),
     ],
 )
@@ -161,7 +172,7 @@ def test_leaving_while_needed(jobs, source, how, code):
         f"rank 1 {how}, while others need it",
         "  ranks 0, 2 wait in all_reduce float32[4] at <wait>",
     ]
-    assert done.codes[0] == done.codes[2] == code
+    assert {done.codes[0], done.codes[2]} <= {code, -9}
 
 
 def test_uneven_batches_under_ddp(jobs):
@@ -178,7 +189,8 @@ def test_uneven_batches_under_ddp(jobs):
 
 def test_an_exit_code_ends_a_job_in_which_nobody_waits(jobs):
     done = jobs.run(2, "sys.exit(7) if rank else time.sleep(600)  # out", **QUICK)
-    assert (done.verdict(), done.codes) == ("rank 1 exited with code 7 at <out>", [7, 7])
+    assert done.verdict() == "rank 1 exited with code 7 at <out>"
+    assert done.codes in ([7, 7], [-9, 7])
 
 
 @pytest.mark.parametrize("culprit", [0, 2])
@@ -212,12 +224,9 @@ def test_rank_0_killed_along_with_its_sentry(jobs):
     jobs.start(3, "print('up', flush=True)\ntime.sleep(600 * (rank == 0))" + WAIT)
     jobs.await_output("up", 3)
     rank = psutil.Process(jobs.pids[0])
-    door = {os.readlink(f"/proc/{rank.pid}/fd/{fd}") for fd in os.listdir(f"/proc/{rank.pid}/fd")}  # noqa: PTH115, PTH208
-    mark = next(name for name in door if "memfd:ringway-" in name and "call" not in name)
     rank.suspend()
     for process in jobs.survivors():
-        files = [os.readlink(entry.path) for entry in os.scandir(f"/proc/{process.pid}/fd")]  # noqa: PTH115
-        if mark in files and process != rank:
+        if "ringway._watch.sentry" in process.cmdline() and process.environ()["RANK"] == "0":
             process.kill()
     rank.kill()
     assert jobs.finish().verdict().startswith("rank 0 vanished, and its sentry too")

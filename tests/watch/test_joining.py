@@ -1,5 +1,9 @@
 """Ranks that are late, missing, doubled or out of range, and failures before they meet."""
 
+import os
+import signal
+import socket
+
 import pytest
 from support.jobs import TORCH
 
@@ -40,8 +44,6 @@ def test_a_rank_that_never_comes_is_named_at_the_timeout(jobs):
     ],
 )
 def test_a_rank_that_does_not_belong_is_refused_and_the_job_goes_on(jobs, rank, size, reason):
-    import socket
-
     jobs.start(2, STAY, TORCH)
     jobs.await_output("joined", 2)
     stranger = jobs.add(rank, size, stderr=jobs.folder / "other")
@@ -65,3 +67,25 @@ def test_under_the_guard_a_failure_before_joining_ends_the_others(jobs, culprit,
     done = jobs.run(2, source, TORCH)
     assert done.codes == [1, 1] and done.stderr.count("Traceback") == 1
     assert f"rank {culprit} raised AssertionError, before it joined the job" in done.said
+
+
+def test_a_rank_that_dies_while_it_waits_for_a_late_one(jobs):
+    jobs.write(JOIN, HEAD)
+    jobs.add(0, 3)
+    early = jobs.add(1, 3)
+    jobs.await_output("still waiting for rank 2 of", stream="stderr")
+    os.kill(early, signal.SIGKILL)
+    jobs.add(2, 3)
+    done = jobs.finish()
+    assert all(done.codes) and "rank 1 came to join, but has since died" in done.said
+
+
+def test_a_rank_that_dies_while_its_sentry_starts(jobs):
+    source = """
+        from ringway._watch import agent
+        if rank:
+            agent.Agent.await_start = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+        dist.init_process_group("ringway")
+        dist.barrier()
+    """
+    assert jobs.run(2, source, TORCH).verdict().startswith("rank 1 was killed by SIGKILL")

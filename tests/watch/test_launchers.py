@@ -188,3 +188,12 @@ def test_under_torch_multiprocessing(jobs):
     jobs.add(0, 1)
     done = jobs.finish()
     assert done.codes == [1] and done.said.startswith("ringway: rank 0 raised AssertionError")
+
+
+def test_a_save_that_fails_after_sigterm_is_not_hidden(jobs):
+    source = "signal.signal(signal.SIGTERM, lambda *_: 1 / 0)\nprint('up')\ntime.sleep(600)"
+    launcher = jobs.spawn(*RUN, "-n", 2, jobs.write(source, LIGHT))
+    jobs.await_output("up", 2)
+    os.kill(launcher, signal.SIGTERM)
+    done = jobs.finish()
+    assert done.stderr.count("Traceback") == 1 and done.stderr.endswith("on SIGTERM\n")

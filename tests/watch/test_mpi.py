@@ -89,6 +89,7 @@ def test_each_kind_of_failure(jobs, start, first, others, expected):
     source = f"""
         even = comm.Split(rank % 2)
         if rank == 0:
+            time.sleep(1)
             {first}  # first
         else:
             {others}  # others
@@ -153,3 +154,17 @@ def test_report_only_never_kills(jobs, start):
     os.kill(first, signal.SIGUSR1)
     jobs.await_output("stacks:", stream="stderr")
     assert {first, second} <= {process.pid for process in jobs.survivors()}
+
+
+def test_a_spawned_worker_is_not_taken_for_a_rank(jobs, start):
+    source = """
+        import multiprocessing
+        ringway.guard()
+        if __name__ == "__main__":
+            from mpi4py import MPI
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                assert pool.map(abs, [-1]) == [1]
+            MPI.COMM_WORLD.barrier() if MPI.COMM_WORLD.rank else MPI.COMM_WORLD.Barrier()
+    """
+    start(2, source, head=HEAD, program=[BIN / "python"])
+    assert jobs.finish().is_clean()

@@ -27,6 +27,18 @@ import pdb
 typed, keys = os.pipe()
 threading.Timer(3, os.write, [keys, b"continue\\n"]).start()
 pdb.Pdb(stdin=os.fdopen(typed), stdout=sys.stdout, nosigint=True).set_trace()""",
+    "is slow to leave a block that will swallow the exception": """
+class Slow:
+    def __enter__(self): pass
+    def __exit__(self, *_):
+        time.sleep(3)
+        return True
+with Slow():
+    1 / 0""",
+    "saves in an exit handler": """
+import atexit
+atexit.register(lambda: time.sleep(3) or dist.barrier())
+sys.exit(0)""",
     "has caught its own exit": "try:\n    sys.exit(3)\nexcept SystemExit:\n    time.sleep(3)",
 }
 
@@ -106,7 +118,9 @@ def test_ranks_finish_at_different_times(jobs, ending):
 def test_a_cycle_that_another_thread_will_break(jobs):
     source = """
         if rank:
-            threading.Timer(2.5, dist.send, [x, 0]).start()
+            import numpy
+            later = lambda: time.sleep(2.5) or dist.send(x, 0, tag=numpy.int64(0))
+            threading.Thread(target=later, daemon=True).start()
         dist.recv(torch.ones(4), 1 - rank)
         if not rank:
             dist.send(x, 1)
@@ -119,8 +133,9 @@ def test_a_thread_that_dies_harmlessly(jobs):
         if rank:
             (thread := threading.Thread(target=lambda: 1 / 0)).start()
             thread.join()
-        dist.barrier()
-        time.sleep(2 * rank)
+            time.sleep(1.5)
+            threading.Timer(1.5, (woken := threading.Event()).set).start()
+            woken.wait()
         dist.barrier()
     """
     done = jobs.run(2, source, **STRICT)

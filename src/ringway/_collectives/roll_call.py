@@ -150,25 +150,50 @@ def _check_range(rank: int, size: int) -> None:
 def _call(store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
     """Return once all ranks are here."""
     _check_range(rank, size)
-    started, noted = time.monotonic(), False
-
-    def meanwhile(missing: Iterable[int]) -> None:
-        nonlocal noted
-        if store.check([farewell := f"{attempt()}/farewell"]):
-            store.add(f"{farewell}/read", 1)
-            raise JobError(store.get(farewell).decode())
-        if not noted and time.monotonic() - started > NOTE_SECONDS and (late := list(missing)):
-            noted = True
-            if store.add(f"{terms}/noted", 1) == 1:
-                speech.say(Say(f"still waiting for {format_ranks(late)} of {size} to join"))
-
     terms = f"{attempt()}/roll/{next(_rounds)}"
     try:
         if not _rendezvous._torchelastic_use_agent_store():  # Then torchrun hands out the ranks.
             _claim(store, terms, rank, size)
-        Board(store, rank, range(size), timeout.total_seconds()).exchange("roll", "", meanwhile)
+        _Roll(store, terms, rank, size, timeout.total_seconds()).take()
     except dist.DistNetworkError:
         raise JobError("rank 0, which holds the store, went away before all had joined") from None
+
+
+class _Roll:
+    def __init__(self, store: dist.Store, terms: str, rank: int, size: int, seconds: float) -> None:
+        self._store = store
+        self._terms = terms
+        self._size = size
+        self._board = Board(store, rank, range(size), seconds)
+        self._noted = False
+        self._complete_at = 0.0
+
+    def take(self) -> None:
+        """Twice, since a rank that came early may have died while it waited for the others."""
+        self._board.exchange("roll", "", self._while_late)
+        self._complete_at = self._board.waited
+        self._board.exchange("still here", "", self._while_silent)
+
+    def _while_late(self, missing: Iterable[int]) -> None:
+        store, waited = self._store, self._board.waited
+        if store.check([farewell := f"{attempt()}/farewell"]):
+            store.add(f"{farewell}/read", 1)
+            raise JobError(store.get(farewell).decode())
+        if not self._noted and waited > NOTE_SECONDS and (late := list(missing)):
+            self._noted = True
+            if store.add(f"{self._terms}/noted", 1) == 1:
+                speech.say(Say(f"still waiting for {format_ranks(late)} of {self._size} to join"))
+
+    def _while_silent(self, missing: Iterable[int]) -> None:
+        waited = self._board.waited - self._complete_at
+        for rank in missing if waited > 0.5 else ():
+            key = f"{self._terms}/rank/{rank}"
+            holder = (
+                _Claim(**json.loads(self._store.get(key))[2]) if self._store.check([key]) else None
+            )
+            if waited > settings.silence() or (holder and holder.lives() is False):
+                who = name(rank, holder.host, holder.pid) if holder else f"rank {rank}"
+                raise JobError(f"{who} came to join, but has since died or stopped answering")
 
 
 def _claim(store: dist.Store, terms: str, rank: int, size: int) -> None:

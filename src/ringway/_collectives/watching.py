@@ -37,7 +37,7 @@ def ledger(name: str, ranks: Sequence[int], interrupt: Callable[[], None] | None
 
 
 def close(book: Ledger, *, default: bool) -> None:
-    """A group has been destroyed. If an exception is on its way out, that is the real news."""
+    """A group has been destroyed. If an exception is being handled, that may be the real news."""
     global _numbers, _started
     if sys.exception() is not None:
         return

@@ -13,6 +13,7 @@ from typing import Any
 from ringway._core import settings
 from ringway._core.units import parse_seconds
 from ringway._watch import agent, hooks, start
+from ringway._watch.messages import MARK
 
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 
@@ -34,12 +35,15 @@ def guard(*, timeout: float | timedelta | None = None, report_only: bool = False
         return
     start.wishes = start.Wishes(True, timeout, report_only)
 
+    _once_imported("torch", "ringway._guard.torch_groups")
+    if _is_worker():  # It becomes a rank only if it makes a group of its own.
+        return
+
     # A rank that fails before it imports mpi4py would leave the others waiting in MPI_Init.
     by_mpiexec = "OMPI_COMM_WORLD_SIZE" in os.environ or "MPI_LOCALNRANKS" in os.environ
     if by_mpiexec and "mpi4py" not in sys.modules and importlib.util.find_spec("mpi4py"):
         importlib.import_module("mpi4py.MPI")
     _once_imported("mpi4py.MPI", "ringway._guard.mpi_calls")
-    _once_imported("torch", "ringway._guard.torch_groups")
     if agent.current:
         agent.current.wish(timeout, report_only)
         return
@@ -49,6 +53,13 @@ def guard(*, timeout: float | timedelta | None = None, report_only: bool = False
         from ringway._guard import farewell
 
         hooks.mourners.append(farewell.post)
+
+
+def _is_worker() -> bool:
+    """A spawned child imports the script again, and has its parent's rank in its environment."""
+    processes = sys.modules.get("multiprocessing")
+    importing = processes and getattr(processes.current_process(), "_inheriting", False)
+    return bool(importing) or (MARK in os.environ and not agent.current)
 
 
 def _once_imported(name: str, observer: str) -> None:

@@ -38,7 +38,7 @@ def describe(method: str, base: str, given: dict[str, Any], ranks: int) -> str |
 
     Only a reduction must have one datatype on all ranks. For the rest the bytes are compared.
     """
-    words = [method]
+    words = ["Barrier" if method == "barrier" else method]  # The two are one call.
     for name, many in _BUFFERS.get(base, ()) if method[0].isupper() else ():
         spec = given.get(name)
         data = spec[0] if isinstance(spec, list | tuple) and spec else spec

@@ -121,7 +121,7 @@ def _comm_observer(name: str) -> Observer | None:
 def _request_observer(name: str) -> Observer | None:
     if name.lower().startswith(("wait", "test")):
         return functools.partial(_complete, name.lower())
-    return {"Start": _start, "Startall": _start, "Cancel": _cancel}.get(name)
+    return {"start": _start, "startall": _start, "cancel": _cancel}.get(name.lower())
 
 
 def _follow(comm: MPI.Comm, like: MPI.Comm, name: str) -> None:
@@ -166,9 +166,10 @@ def _collective(name: str, base: str, book: Ledger, call: Callable[[], Any], giv
 
 
 def _make(name: str, book: Ledger, call: Callable[[], Any], given: Any) -> Any:
+    spelt = "Dup" if name == "Clone" else name.removesuffix("_with_info")
     # Only the members of the new group call Create_group.
     entries = (
-        [] if name == "Create_group" else [book.collective(_act("rooted", name), stacks.here())]
+        [] if name == "Create_group" else [book.collective(_act("rooted", spelt), stacks.here())]
     )
     made = _carry_out(call, entries, False)
     if name.startswith("Idup"):

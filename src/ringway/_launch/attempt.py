@@ -182,6 +182,11 @@ class Attempt:
             case Say(text=text) if text not in self._notes or text.startswith("stacks"):
                 self._notes.add(text)
                 say(text, patience=_OUTPUT_PATIENCE)
+            case Verdict(text=text) | Failed(Verdict(text=text), False) if self._interrupted:
+                # The script's answer to the signal has failed, and perhaps not saved its state.
+                if "Traceback" in text and "late" not in self._notes:
+                    self._notes.add("late")
+                    say(text, patience=_OUTPUT_PATIENCE)
             case Verdict() | Failed() | Stage():
                 self._inquest.hear(event)
             case signal.Signals():

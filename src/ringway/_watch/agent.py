@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import gc
 import io
 import os
@@ -11,6 +12,7 @@ import socket
 import sys
 import threading
 import time
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -125,9 +127,8 @@ class Agent:
         with self._connection, contextlib.suppress(ConnectionError):
             while not self._over:
                 if not poller.poll(1000 * max(0, due - time.monotonic())):
-                    with self._speaking:
-                        if not self.doomed and (news := self.reporter.tick()):
-                            self.send(news)
+                    if not self.doomed:
+                        self._report(self.reporter.tick)
                     due = time.monotonic() + m.TICK
                 elif data := self._connection.recv(1 << 16):
                     *lines, unread = (unread + data).split(b"\n")
@@ -138,10 +139,19 @@ class Agent:
         if not self._over:
             self._lose_sentry()
 
+    def _report(self, look: Callable[[], m.State | None]) -> None:
+        """A fault in looking at a rank must not end it, so the rank then counts as running."""
+        with self._speaking:
+            try:
+                if state := look():
+                    self.send(state)
+            except Exception as error:
+                warnings.warn(f"Ringway cannot follow {self.name}: {error!r}", stacklevel=1)
+                self.send(m.State(stack=""))
+
     def _hear(self, message: m.Message) -> None:
         if isinstance(message, m.Survey):
-            with self._speaking:
-                return self.send(self.reporter.survey(message.depth))
+            return self._report(functools.partial(self.reporter.survey, message.depth))
         if isinstance(message, m.End):
             end_now(self.verdict.status if self.verdict else 1)
         with self._news:

@@ -4,6 +4,8 @@ import faulthandler
 import os
 import secrets
 import signal
+import sys
+from pathlib import Path
 
 from ringway._watch.messages import DUMP_SIGNAL, MARK, State, encode
 
@@ -30,12 +32,16 @@ class Evidence:
         """Take only those signals for which the script has no handler."""
         os.environ[MARK] = self.mark
         report_crashes(self.last_words)
+        # Python does not know of handlers that were set in C.
+        caught = int(Path("/proc/self/status").read_text().partition("SigCgt:")[2].split()[0], 16)
+        if "mpi4py.MPI" in sys.modules:  # MPICH takes this one, for news of failed ranks.
+            caught &= ~(1 << signal.SIGUSR1 - 1)
         for number, fd in (
             (signal.SIGTERM, self.last_words),
             (DUMP_SIGNAL, self.last_words),
             (signal.SIGUSR1, self._clapper),
         ):
-            if signal.getsignal(number) == signal.SIG_DFL:
+            if signal.getsignal(number) == signal.SIG_DFL and not caught >> (number - 1) & 1:
                 everyone = fd == self.last_words
                 faulthandler.register(number, fd, everyone, chain=number == signal.SIGTERM)
                 self._taken.append(number)

@@ -32,6 +32,7 @@ class _Exit:
 _rank_pid: int | None = None
 _outermost: FrameType | None = None
 _exit: _Exit | None = None
+_hook_ran = False
 
 # Each is told of a failure or an exit, once, before the process ends.
 mourners: list[Callable[[Verdict | None], None]] = []
@@ -107,6 +108,8 @@ def _on_exception(
     error: BaseException,
     traceback: TracebackType | None,
 ) -> None:
+    global _hook_ran
+    _hook_ran = True
     interactive = hasattr(sys, "ps1") or sys.flags.inspect
     if os.getpid() != _rank_pid or interactive or not _report(error):
         previous(kind, error, traceback)
@@ -146,12 +149,14 @@ def _on_main_ended() -> None:
     atexit.register(_before_exit_handlers)
     if _outermost and "RETURN" in dis.opname[_outermost.f_code.co_code[_outermost.f_lasti]]:
         _exit = None
-    elif (watcher := agent.current) and not hasattr(sys, "last_value"):
+    elif error := getattr(sys, "last_value", None):
+        if not _hook_ran and not hasattr(sys, "ps1"):  # The script has set a hook of its own.
+            _report(error)
+    elif watcher := agent.current:
         _exit = _exit or _Exit(Leaving("exited"))
         if _exit.error:  # As torch.multiprocessing does with any exception.
             _report(_exit.error)
-        others = (t for t in threading.enumerate() if t is not threading.main_thread())
-        if not any(thread.ident in ledger.waits and not thread.daemon for thread in others):
+        if _exit.leaving.code:  # After a clean exit, threads and handlers may have calls to make.
             watcher.reporter.leave(_exit.leaving)
 
 

@@ -5,6 +5,7 @@ Whatever the reports suggest is confirmed by a survey before it becomes a verdic
 """
 
 import asyncio
+import traceback
 from collections.abc import Iterable
 
 from ringway._watch import words
@@ -66,6 +67,16 @@ class Hub:
     async def run(self) -> None:
         """Until there is a verdict, or all ranks have left."""
         beating = asyncio.create_task(self._beat())
+        try:
+            await self._preside()
+        except Exception:  # A fault of the watch's own must not end a sound job.
+            await self._say(f"the watch has failed, and the job goes on\n{traceback.format_exc()}")
+            self._tell(Over())
+        beating.cancel()
+        # A sentry hangs up once it has the last word, and closing first could lose that.
+        await self._clock.until(lambda: not self._pulse.heard(self._lines), 1)
+
+    async def _preside(self) -> None:
         ranks = self._picture.ranks
         await self._clock.until(lambda: len(self._listeners) == len(ranks), JOIN_SECONDS)
         self._picture.last_call_at = self._clock.now()
@@ -80,6 +91,8 @@ class Hub:
                 self._tell(verdict)
                 if verdict.watched:
                     break
+            if self._lines.get(self._rank) in departing:  # The hub may end with its container.
+                self._tell(Beat(finished=True))
             for line in departing:
                 line.send(Go())
             if self._stacks_wanted:
@@ -94,9 +107,6 @@ class Hub:
                 break
             await briefly(self._news.wait(), TICK)
             self._news.clear()
-        beating.cancel()
-        # A sentry hangs up once it has the last word, and closing first could lose that.
-        await self._clock.until(lambda: not self._pulse.heard(self._lines), 1)
 
     def _done(self, rank: int) -> bool:
         known = self._picture.ranks[rank]

@@ -106,6 +106,7 @@ class Ledger:
     def message(self, act: Act, site: Site | None, peer: int, tag: int) -> Entry:
         """`peer` is a rank of the group, or ANY."""
         waits.setdefault(get_ident())
+        peer, tag = int(peer), int(tag)  # They may be NumPy's.
         counts = self._sent if act[0] == "send" else self._posted
         if len(counts) > MOST_TAGS + len(self.members):
             self._forget_tags()

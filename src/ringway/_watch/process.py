@@ -28,8 +28,12 @@ class Process:
         self.pidfd: int | None = None
         with contextlib.suppress(OSError):  # Without one, the end is seen at the next look.
             self.pidfd = os.pidfd_open(pid)
-        self._process = psutil.Process(pid)
-        self._stat = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
+        self._process: psutil.Process | None = None
+        try:
+            self._stat = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
+            self._process = psutil.Process(pid)
+        except (OSError, psutil.NoSuchProcess):
+            self.ended = True
         self._mark = mark
         self._resident = 0
         self._oom_kills = deque([(time.monotonic(), _oom_kills())], maxlen=3)
@@ -61,19 +65,21 @@ class Process:
         return None
 
     def memory_evidence(self) -> str:
-        held = f"It held {format_size(self._resident)} of memory when last seen"
+        size = format_size(self._resident) if self._resident else "an unknown amount"
+        held = f"It held {size} of memory when last seen"
         if _oom_kills() > self._oom_kills[0][1]:
             return f"Out of memory: the kernel has just killed a process for want of it. {held}."
         return f"{held}, and the kernel reports no kill for want of memory."
 
     def send_signal(self, number: int) -> None:
         with contextlib.suppress(psutil.Error):
-            self._process.send_signal(number)
+            if self._process:
+                self._process.send_signal(number)
 
     def note_family(self) -> None:
         """Once the rank is gone, its children are no longer known as such."""
         with contextlib.suppress(psutil.Error):
-            self._family.update(self._process.children(recursive=True))
+            self._family.update(self._process.children(recursive=True) if self._process else ())
 
     def end_family(self) -> None:
         family = self._family | set(filter(self._bears_mark, psutil.process_iter()))
@@ -85,7 +91,8 @@ class Process:
 
     def _bears_mark(self, other: psutil.Process) -> bool:
         with contextlib.suppress(psutil.Error, OSError):
-            if other.pid == os.getpid() or other.create_time() < self._process.create_time():
+            born = self._process.create_time() if self._process else 0
+            if other.pid == os.getpid() or other.create_time() < born:
                 return False
             files = Path(f"/proc/{other.pid}/fd").iterdir()
             forked = (self._mark in str(file.readlink()) for file in files)

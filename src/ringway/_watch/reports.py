@@ -33,8 +33,7 @@ class Reporter:
         self._seen: dict[int, Entry | Several | None] = {}  # The waits at the last tick.
         self._last = State(calls=0)
         self._leaving: tuple[int, Leaving] | None = None
-        self._lost_thread: tuple[int, Verdict] | None = None
-        self._unwinding: int | None = None
+        self._lost_thread: tuple[int | None, Verdict] | None = None
 
     def _calls(self) -> int:
         return self._dropped_calls + sum(book.count + book.messages for book in self.ledgers)
@@ -44,8 +43,10 @@ class Reporter:
         self._leaving = (self._calls(), leaving)
 
     def lose_thread(self, name: str, error: BaseException) -> None:
+        """Called by the thread that is dying."""
         verdict = raised(f"the thread {name} of {self._name}", self._rank, error)
-        self._lost_thread = (self._calls(), verdict)
+        made_calls = threading.get_ident() in ledger.waits
+        self._lost_thread = (self._calls() if made_calls else None, verdict)
 
     def vouch(self) -> None:
         """This thread's wait has ended badly, and counts without waiting for a tick."""
@@ -107,8 +108,18 @@ class Reporter:
         }
 
     def _callers(self) -> list[threading.Thread]:
-        """The threads that may make calls. A daemon is taken not to, until it has."""
-        return [t for t in threading.enumerate() if not t.daemon or t.ident in ledger.waits]
+        """Those that may make calls. A library's daemons are taken not to, until they have."""
+        frames = sys._current_frames()
+
+        def scripted(thread: threading.Thread) -> bool:
+            frame = frames.get(thread.ident or 0)
+            return bool(frame and stacks.runs_script(frame) and not threads.is_parked(frame))
+
+        return [
+            t
+            for t in threading.enumerate()
+            if not t.daemon or t.ident in ledger.waits or scripted(t)
+        ]
 
     def _is_blocked(self, steady: dict[int, Several]) -> bool:
         frames = sys._current_frames()
@@ -118,11 +129,14 @@ class Reporter:
     def _doom(self, calls: int, *, at_once: bool) -> Verdict | None:
         frame = sys._current_frames().get(threading.main_thread().ident or 0)
         error = threads.handled()
-        lasting, self._unwinding = id(error) == self._unwinding, id(error)
-        if frame and error and (lasting or at_once) and (reached := threads.doomed(frame, error)):
-            return raised(self._name, self._rank, error, reached)
-        # A thread's death may be harmless. It is not if the rank has done nothing since.
-        lost = self._lost_thread
-        return (
-            lost[1] if lost and frame and (lost[0] == calls or threads.is_parked(frame)) else None
-        )
+        if frame and error:
+            lasting = at_once or "_ringway_seen" in vars(error)
+            vars(error)["_ringway_seen"] = True
+            if lasting and (reached := threads.doomed(frame, error)):
+                return raised(self._name, self._rank, error, reached)
+        if not (frame and self._lost_thread):
+            return None
+        # A thread's death is harmless, unless it made the calls or was the last to wake the rank.
+        others = [t for t in threading.enumerate() if not t.name.startswith("ringway-")]
+        forsaken = len(others) == 1 and threads.is_parked(frame)
+        return self._lost_thread[1] if forsaken or self._lost_thread[0] == calls else None

@@ -5,7 +5,6 @@ and wait for the GIL. The sentry outlives all that, and can end the rank and wha
 """
 
 import asyncio
-import contextlib
 import os
 import resource
 import signal
@@ -274,8 +273,7 @@ async def _main(connection: socket.socket) -> None:
     agent = await Line.over(connection)
     async for brief in agent:
         assert isinstance(brief, m.Brief)
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # The rank is gone.
-            await Sentry(brief, agent).run()
+        await Sentry(brief, agent).run()
         os._exit(0)  # Without waiting for a probe, or for a full stderr.
 
 

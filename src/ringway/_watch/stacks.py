@@ -46,6 +46,12 @@ def site(frame: FrameType | None) -> Site | None:
     return None
 
 
+def runs_script(frame: FrameType) -> bool:
+    """Whether any frame of a stack is from code that is not installed."""
+    files = (outer.f_code.co_filename for outer, _ in traceback.walk_stack(frame))
+    return any(not _is_library(file) and "-packages/" not in file for file in files)
+
+
 def here() -> Site:
     return site(sys._getframe(1)) or borrowed.get(threading.get_ident(), ("", 0))
 

@@ -12,6 +12,7 @@ from types import FrameType
 
 # Raised and caught within C, out of sight.
 _CONTROL_FLOW = (StopIteration, StopAsyncIteration)
+_RUNNER = "ringway/_guard/script.py"
 # Errors that a library raises when another rank has failed.
 _ECHO_TYPES = ("JobError", "DistError", "mpi4py.MPI.Exception")
 _ECHO_TEXT = re.compile(r"gloo/|NCCL|Connection (closed|reset) by peer")
@@ -67,12 +68,14 @@ def doomed(frame: FrameType, error: Exception) -> FrameType | None:
     if reached not in frames or any(f.f_globals.get("__name__") == "bdb" for f in frames):
         return None
     assert reached is not None
+    if any(_may_swallow(inner) for inner in frames[: frames.index(reached)]):
+        return None
     escapes = all(_lets_out(f, error, f is reached) for f in frames[frames.index(reached) :])
     return reached if escapes else None
 
 
 def _lets_out(frame: FrameType, error: Exception, handling: bool) -> bool:
-    if frame.f_globals.get("__name__", "").startswith(("ringway.", "runpy")):
+    if frame.f_globals.get("__name__", "") == "runpy" or frame.f_code.co_filename.endswith(_RUNNER):
         return True
     code, line = frame.f_code, frame.f_lineno
     if (tree := _parse(code.co_filename)) is None:
@@ -85,8 +88,10 @@ def _lets_out(frame: FrameType, error: Exception, handling: bool) -> bool:
     for node in ast.walk(tree):
         if getattr(node, "lineno", 0) < code.co_firstlineno:
             continue
-        if isinstance(node, ast.With | ast.AsyncWith) and within(node.body):
-            return False  # Its exit is yet to come, and may swallow the exception.
+        if isinstance(node, ast.With | ast.AsyncWith):
+            exiting = node.lineno <= line <= node.body[0].lineno
+            if within(node.body) or (exiting and len(node.items) > 1):
+                return False  # An exit is yet to come, and may swallow the exception.
         if isinstance(node, ast.Try | ast.TryStar) and within(node.body):
             keeps = (h for h in node.handlers if not _raises_again(h))
             if any(_may_catch(handler, frame, error) for handler in keeps):
@@ -94,6 +99,21 @@ def _lets_out(frame: FrameType, error: Exception, handling: bool) -> bool:
         if isinstance(node, ast.ExceptHandler) and handling and within(node.body):
             handled_here |= not _raises_again(node)
     return not handled_here
+
+
+def _may_swallow(frame: FrameType) -> bool:
+    """Whether it is an `__exit__` that might return something true."""
+    code = frame.f_code
+    if code.co_name not in ("__exit__", "__aexit__"):
+        return False
+    tree = _parse(code.co_filename)
+    last = max(line or 0 for _, _, line in code.co_lines())
+    return tree is None or any(
+        isinstance(node, ast.Return)
+        and code.co_firstlineno <= node.lineno <= last
+        and bool(getattr(node.value, "value", node.value))
+        for node in ast.walk(tree)
+    )
 
 
 def _raises_again(handler: ast.ExceptHandler) -> bool:

@@ -223,7 +223,9 @@ def stalled(picture: Picture, seconds: float) -> Verdict:
 
 
 def slow(picture: Picture, awaited: set[int], seconds: float) -> str:
-    whom = _who(picture, awaited) if awaited else "data that is on its way"
+    whom = (
+        _who(picture, awaited) if awaited else "data on its way, or for a call from another thread"
+    )
     head = f"the job has waited {seconds:g} s for {whom}, and goes on waiting"
     return "\n".join([head, *_waits(picture), *stacks(picture, awaited)])
 

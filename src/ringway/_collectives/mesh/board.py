@@ -30,7 +30,7 @@ class Board:
         self.rank = rank
         self.numbers = numbers
         self._timeout = timeout
-        self._deadline = time.monotonic() + timeout
+        self.waited, self._checked_at = 0.0, time.monotonic()
         # A store can outlive a group, or all ranks, and then holds the notes of earlier ones.
         epoch = store.add(f"{attempt()}/epoch/{rank}", 1)
         self._store = dist.PrefixStore(f"{attempt()}/{epoch}", store)
@@ -55,11 +55,13 @@ class Board:
     def check(self, missing: Iterable[int]) -> None:
         """Raise JobError if another rank has given up, or if the time to wait for these is over."""
         agent.check()
+        before, self._checked_at = self._checked_at, time.monotonic()
+        self.waited += min(self._checked_at - before, 1)  # The job may have been suspended.
         # The rank that hosts the store may be connected, and finished, before the others are.
         with contextlib.suppress(dist.DistError):
             if self._store.check(["failure"]):
                 raise JobError(self._store.get("failure").decode())
-        if time.monotonic() > self._deadline and (late := [self.numbers[rank] for rank in missing]):
+        if self.waited > self._timeout and (late := [self.numbers[rank] for rank in missing]):
             who = format_ranks(late)
             raise JobError(f"{who} did not join the group within {self._timeout:g} s")
 
