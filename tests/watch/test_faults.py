@@ -217,7 +217,7 @@ def test_death_by_a_signal_with_children_alive(jobs, source, name, evidence, cul
     done = jobs.run(3, script)
     head, _, rest = done.verdict().partition("\n")
     assert head.startswith(f"rank {culprit} was killed by {name}") and evidence in rest
-    assert done.codes[culprit] == -signal.Signals[name] and all(done.codes)
+    assert done.codes.pop(culprit) == -signal.Signals[name] and done.codes == [1, 1]
 
 
 def test_rank_0_killed_along_with_its_sentry(jobs):

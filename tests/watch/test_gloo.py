@@ -56,6 +56,18 @@ def test_the_calls_that_ddp_makes_from_cpp_are_seen(jobs):
     assert verdict.startswith("rank 0 reached the end of the script, while others need it")
 
 
+def test_ddps_backward_raises_job_error(jobs):
+    source = f"""
+        {DDP}
+        assert rank
+        try:
+            model(x).backward()
+        except ringway.JobError:
+            print("saved")
+    """
+    assert jobs.run(2, source, GUARDED).stdout == "saved\n"
+
+
 def test_a_sound_job_gets_the_right_answers_and_no_verdict(jobs):
     source = f"""
         {DDP}
@@ -69,6 +81,10 @@ def test_a_sound_job_gets_the_right_answers_and_no_verdict(jobs):
         alone = dist.new_group([1])
         if rank:
             dist.barrier(alone)
+            try:
+                dist.broadcast(x, 9)
+            except RuntimeError:
+                pass
             time.sleep(2)
         dist.monitored_barrier()
         dist.all_reduce(x, async_op=True).wait()

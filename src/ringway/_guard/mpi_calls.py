@@ -135,11 +135,16 @@ def _follow(comm: MPI.Comm, like: MPI.Comm, name: str) -> None:
 
 
 def _carry_out(call: Callable[[], Any], entries: list[Entry], nonblocking: bool) -> Any:
+    try:
+        with Waiting(None if nonblocking else _all_of(entries)):
+            result = call()
+    except (TypeError, ValueError, BufferError):  # Before MPI has seen the call.
+        for entry in entries:
+            entry[0].retract(entry)
+        raise
     if nonblocking:
-        _remember(_requests, request := call(), entries)
-        return request
-    with Waiting(_all_of(entries)):
-        result = call()
+        _remember(_requests, result, entries)
+        return result
     for entry in entries:
         entry[0].finished(entry)
     return result

@@ -20,6 +20,7 @@ from ringway._collectives import watching
 from ringway._watch import agent, stacks
 from ringway._watch.ledger import Act, Entry, Ledger, Waiting
 from ringway._watch.messages import ANY, TICK, Kind
+from ringway._watch.threads import is_echo
 
 # Each operator's name in torch.distributed, its kind, and the argument with this rank's block.
 _OPERATORS: dict[str, tuple[str, Kind, str | None]] = {
@@ -67,6 +68,7 @@ def install() -> None:
         _wrap(dist.ProcessGroup, method, _start)
     _wrap(dist.ProcessGroup, "shutdown", _shut_down)
     _wrap(dist.Work, "wait", _wait)
+    _wrap(torch.autograd, "_engine_run_backward", _explained)  # DDP waits in there.
     _wrap(dist.distributed_c10d, "_new_process_group_helper", _make_group)
 
     if dist.is_initialized() and type(dist.group.WORLD) is dist.ProcessGroup:
@@ -117,13 +119,19 @@ def _kernel(name: str) -> Callable[..., Any]:
     def kernel(keys: Any, *args: Any) -> Any:
         given = dict(zip(names, args, strict=False))
         group = dist.ProcessGroup.unbox(given["process_group"])
-        if (book := _ledgers.get(group.group_name)) and agent.current:
-            on_cpu = keys.has(torch._C.DispatchKey.CPU) and not keys.has(torch._C.DispatchKey.CUDA)
-            entry = _enter(book, *_OPERATORS[name], given)
-            _latest.entry = entry if on_cpu else None
-            if on_cpu:  # Gloo aborts the process if lengths differ.
-                agent.current.evidence.engrave(book.latest())
-        return operator.redispatch(keys & below, *args)
+        if not ((book := _ledgers.get(group.group_name)) and agent.current):
+            return operator.redispatch(keys & below, *args)
+        on_cpu = keys.has(torch._C.DispatchKey.CPU) and not keys.has(torch._C.DispatchKey.CUDA)
+        entry = _enter(book, *_OPERATORS[name], given)
+        _latest.entry = entry if on_cpu else None
+        if on_cpu:  # Gloo aborts the process if lengths differ.
+            agent.current.evidence.engrave(book.latest())
+        try:
+            return operator.redispatch(keys & below, *args)
+        except Exception as error:
+            if not is_echo(error):
+                book.retract(entry)
+            raise
 
     return kernel
 
@@ -138,7 +146,8 @@ def _enter(book: Ledger, name: str, kind: Kind, block: str | None, given: dict[s
     if "reduce_op" in given and (op := _OPS[given["reduce_op"].op()]) != "SUM":
         words.append(f"with {op}")
     if "root_rank" in given:
-        words.append(f"with root {book.members[given['root_rank'] % len(book.members)]}")
+        root = given["root_rank"]
+        words.append(f"with root {book.members[root] if 0 <= root < len(book.members) else root}")
     act = Act.of(kind, " ".join(words))
     if kind not in ("send", "recv"):
         return book.collective(act, stacks.here())
@@ -150,7 +159,7 @@ def _enter(book: Ledger, name: str, kind: Kind, block: str | None, given: dict[s
 def _start(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     agent.check()
     _latest.entry = None
-    work = original(*args, **kwargs)
+    work = _explained(original, *args, **kwargs)
     if _latest.entry and work is not None:
         _works[work] = _latest.entry
     return work
@@ -165,11 +174,17 @@ def _wait(original: Callable[..., bool], work: dist.Work, *args: Any, **kwargs: 
             with contextlib.suppress(RuntimeError):
                 original(work, timedelta(seconds=TICK))
             agent.check()
-        try:
-            done = original(work)
-        except RuntimeError:
-            if agent.current and agent.current.await_verdict(None, _VERDICT_SECONDS):
-                raise agent.current.error() from None
-            raise
+        done: bool = _explained(original, work)
     entry[0].finished(entry)
     return done
+
+
+def _explained(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Raise the verdict in place of an error that only echoes another rank's failure."""
+    try:
+        return original(*args, **kwargs)
+    except RuntimeError as error:
+        watcher = agent.current if is_echo(error) else None
+        if watcher and watcher.await_verdict(None, _VERDICT_SECONDS):
+            raise watcher.error() from None
+        raise

@@ -34,6 +34,7 @@ FAREWELL_SECONDS = 2.0
 DEAF_SECONDS = 0.5
 
 current: "Agent | None" = None
+_libc = ctypes.CDLL(None)
 
 
 class Agent:
@@ -99,10 +100,20 @@ class Agent:
 
     def error(self) -> JobError:
         assert self.verdict is not None
-        if self.doomed and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            # Other launchers send it as soon as one rank exits, which would cut the grace short.
-            ctypes.CDLL(None).signal(signal.SIGTERM, ctypes.c_void_p(signal.SIG_IGN))
+        self.ignore_sigterm()
         return JobError(self.verdict.text)
+
+    def ignore_sigterm(self) -> None:
+        """Other launchers send it as soon as one rank exits, which would cut the grace short."""
+        ending = not (self._terms.report_only or self._over) or self.doomed
+        if ending and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            _libc.signal(signal.SIGTERM, ctypes.c_void_p(signal.SIG_IGN))
+
+    @property
+    def status(self) -> int:
+        """To exit with. Only the culprit may look as if a signal had ended it."""
+        verdict = self.verdict or m.Verdict("", [])
+        return verdict.status if verdict.status < 128 or self.rank in verdict.culprits else 1
 
     def say_farewell(self, leaving: m.Leaving) -> None:
         """Wait until the hub has compared this rank's last calls with the others'."""
@@ -153,7 +164,7 @@ class Agent:
         if isinstance(message, m.Survey):
             return self._report(functools.partial(self.reporter.survey, message.depth))
         if isinstance(message, m.End):
-            end_now(self.verdict.status if self.verdict else 1)
+            end_now(self.status)
         with self._news:
             self._permits += isinstance(message, m.Go)
             self._over |= isinstance(message, m.Over)
@@ -161,9 +172,9 @@ class Agent:
                 self.verdict = message
             self._news.notify_all()
         if isinstance(message, m.Verdict) and message.watched:
-            self._end_waits(message)
+            self._end_waits()
 
-    def _end_waits(self, verdict: m.Verdict) -> None:
+    def _end_waits(self) -> None:
         main = threading.main_thread().ident or 0
         for book in list(self.reporter.ledgers):
             if book.interrupt:
@@ -171,7 +182,7 @@ class Agent:
         if (wait := ledger.waits.get(main)) not in (None, ledger.RESTING):
             time.sleep(DEAF_SECONDS)
             if ledger.waits.get(main) is wait:
-                end_now(verdict.status)
+                end_now(self.status)
 
     def _lose_sentry(self) -> None:
         """The others take this rank for lost, so it must end too."""
@@ -183,7 +194,7 @@ class Agent:
         self._hear(m.Over())
         if self.verdict and self.doomed:
             time.sleep(self._terms.grace)
-            end_now(self.verdict.status)
+            end_now(self.status)
 
 
 def check() -> None:
@@ -194,7 +205,8 @@ def check() -> None:
 
 def explain(trouble: m.Trouble) -> JobError:
     """Tell the hub that a group has failed, and learn the first cause."""
-    agent = current
+    if agent := current:
+        agent.ignore_sigterm()
     if agent and not agent.verdict and agent.await_verdict(trouble, VERDICT_SECONDS):
         return agent.error()
     return agent.error() if agent and agent.doomed else JobError(trouble.text)
@@ -217,7 +229,7 @@ _exit = os._exit
 def end_now(status: int) -> NoReturn:
     """Exit with no teardown, which may wait for other ranks. What was written is not lost."""
     _flush([sys.stdout, sys.stderr])
-    ctypes.CDLL(None).fflush(None)
+    _libc.fflush(None)
     kinds = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
     _flush([thing for thing in gc.get_objects() if type(thing) in kinds])
     _exit(status)

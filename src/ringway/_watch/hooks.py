@@ -178,5 +178,5 @@ def _on_finalizing() -> None:
     leaving = _exit.leaving if _exit else Leaving("reached the end of the script", 0)
     if not watcher.doomed:
         watcher.say_farewell(Leaving(leaving.how, leaving.code, final=True))
-    if watcher.verdict and watcher.doomed:
-        agent.end_now(leaving.code or watcher.verdict.status)
+    if watcher.doomed:
+        agent.end_now(leaving.code or watcher.status)

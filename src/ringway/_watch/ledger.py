@@ -120,6 +120,14 @@ class Ledger:
         """A wait for a message that does not take it."""
         return (self, self._posted.get((peer, tag), 0) + 1, act, site, 0, peer, tag)
 
+    def retract(self, entry: Entry) -> None:
+        """The backend has refused the last call. It may have been reported by now."""
+        if entry is self._recent[-1]:
+            self._recent.pop()
+            self.count, self.comparable = self.count - 1, False
+        else:
+            self.ordered = False
+
     def finished(self, entry: Entry) -> None:
         """To be called at most once for each entry."""
         if entry[2][0] == "recv":
