@@ -1,7 +1,9 @@
 """Time how jobs end after each kind of fault: under Ringway, torchrun with Gloo, and plain MPI."""
 
 import contextlib
+import itertools
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -32,8 +34,8 @@ def row(record: Record) -> str:
     return _ROW.format(ending.fault, record.backend, verdict, end, status, ending.lines)
 
 
-def _commands() -> dict[str, list[str]]:
-    python, rank = [sys.executable, "-m"], ["-m", faults.__name__]
+def _commands(script: str) -> dict[str, list[str]]:
+    python, rank = [sys.executable, "-m"], [script]
     torchrun = ["torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     commands = {
         "ringway": [*python, "ringway", "run", "-n", "2", *rank, "ringway"],
@@ -57,10 +59,11 @@ def _commands() -> dict[str, list[str]]:
 def measure(limit: float, kinds: tuple[str, ...] = faults.FAULTS) -> Iterator[Record]:
     plan = Plan(benchmark="failures", workers=2, backends=())
     env = os.environ | mpi.environment(plan) | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    for fault in kinds:
-        for backend, command in _commands().items():
-            with tempfile.TemporaryDirectory() as folder:
-                seconds, ending = _time(command, env, fault, Path(folder), limit)
+    with tempfile.TemporaryDirectory() as folder:
+        # A copy, since verdicts leave out the lines of Ringway's own files.
+        commands = _commands(shutil.copy(faults.__file__, folder))
+        for fault, (backend, command) in itertools.product(kinds, commands.items()):
+            seconds, ending = _time(command, env, fault, Path(folder), limit)
             transport = "tcp" if backend == "gloo" else "shm"
             status: Status = "reached" if ending.status else "missed"
             yield Record.of(plan, backend, transport, status, seconds=seconds, ending=ending)
@@ -70,6 +73,7 @@ def _time(
     command: list[str], env: dict[str, str], fault: str, folder: Path, limit: float
 ) -> tuple[float | None, Ending]:
     stamp, log = folder / "stamp", folder / "log"
+    stamp.unlink(missing_ok=True)
     with log.open("wb") as output:
         job = psutil.Popen(
             [*command, fault, str(stamp)],

@@ -1,6 +1,6 @@
 """One of two ranks of a job that is about to fail.
 
-    python -m ringway._bench.faults (ringway | gloo | mpi4py) FAULT FILE
+    python faults.py (ringway | gloo | mpi4py) FAULT FILE
 
 Rank 1 writes the monotonic time to the file just before it commits the fault.
 """

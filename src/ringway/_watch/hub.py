@@ -46,7 +46,8 @@ class Hub:
         self._terms = cards[self._rank].terms
         self._picture = Picture(cards)
         self._pulse = Pulse(self._picture, self._terms.silence)
-        self._clock = Clock()
+        self._interval = interval(self._terms.silence)
+        self._clock = Clock(self._interval)
         self._lines: dict[int, Line] = {}
         self._listeners: dict[int, asyncio.Task[None]] = {}
         self._news = asyncio.Event()
@@ -57,7 +58,7 @@ class Hub:
         self._terminated: tuple[float, Verdict] | None = None
         self._departing: list[Line] = []
         self._noted: set[str] = set()
-        self._stacks_wanted = False
+        self._stacks_wanted = self._alert = False
         self._noted_at = self._probed_at = 0.0
 
     def admit(self, rank: int, line: Line) -> None:
@@ -105,8 +106,15 @@ class Hub:
             if not open_case and all(map(self._done, ranks)):
                 self._tell(Over())
                 break
-            await briefly(self._news.wait(), TICK)
+            self._alert = not self._is_calm()
+            await briefly(self._news.wait(), TICK if self._alert else self._interval)
             self._news.clear()
+
+    def _is_calm(self) -> bool:
+        """Then the hub wakes seldom, since each waking costs the training a cold cache."""
+        pending = self._echo or self._terminated or self._picture.disputed
+        ranks = self._picture.ranks.values()
+        return not (pending or any(known.waits or known.leaving or known.exited for known in ranks))
 
     def _done(self, rank: int) -> bool:
         known = self._picture.ranks[rank]
@@ -120,7 +128,7 @@ class Hub:
     async def _beat(self) -> None:
         while True:
             self._tell(Beat(finished=self._picture.has_left(self._rank)))
-            await asyncio.sleep(interval(self._terms.silence))
+            await asyncio.sleep(self._interval)
 
     async def _listen(self, rank: int, line: Line) -> None:
         async for message in line:
@@ -140,9 +148,10 @@ class Hub:
         match message:
             case State(leaving=leaving):
                 self._picture.update(rank, message, self._clock.now())
-                if not (leaving and (leaving.final or leaving.stays) and message.stack is None):
+                if leaving and (leaving.final or leaving.stays) and message.stack is None:
+                    self._departing.append(line)
+                elif self._alert or not (message.waits or leaving or self._picture.disputed):
                     return
-                self._departing.append(line)
             case Failed(weak=False):
                 self._failure = self._failure or message
             case Failed(with_stacks=True):

@@ -43,13 +43,14 @@ class Line:
 class Clock:
     """Counts only the time in which this process ran, so a suspended job does not age."""
 
-    def __init__(self) -> None:
+    def __init__(self, interval: float) -> None:
+        """It must be read at least that often."""
+        self._longest = 2 * max(interval, TICK)
         self._seconds, self._read_at = 0.0, time.monotonic()
 
     def now(self) -> float:
-        """To be read at least once a tick."""
         before, self._read_at = self._read_at, time.monotonic()
-        self._seconds += min(self._read_at - before, 2 * TICK)
+        self._seconds += min(self._read_at - before, self._longest)
         return self._seconds
 
     async def until(self, condition: Callable[[], object], seconds: float) -> bool:

@@ -40,20 +40,22 @@ class Process:
         self._family: set[psutil.Process] = set()
         self.look()
 
-    def look(self) -> None:
+    def look(self) -> bool:
+        """Whether it has ended."""
         if self.ended:
-            return
+            return True
         try:
             fields = os.pread(self._stat, 4096, 0).rpartition(b")")[2].split()
         except ProcessLookupError:
             self.ended, self.code = True, self._reaped_code()
-            return
+            return True
         self.frozen, self.parent = fields[0] == b"T", int(fields[1])  # A debugger's stop is "t".
         self._resident = int(fields[21]) * os.sysconf("SC_PAGE_SIZE") or self._resident
         if fields[0] in (b"Z", b"X"):
             self.ended, self.code = True, os.waitstatus_to_exitcode(int(fields[49]))
         elif time.monotonic() - self._oom_kills[-1][0] > 5:
             self._oom_kills.append((time.monotonic(), _oom_kills()))
+        return self.ended
 
     def _reaped_code(self) -> int | None:
         if self.pidfd is not None:

@@ -10,6 +10,8 @@ from ringway._watch.messages import Leaving, State, Verdict, Wait, printable
 
 # Calls shown in full when a rank leaves or a group is destroyed.
 AT_THE_END = 64
+# While a rank only makes calls and gets on, it reports at one tick in so many.
+CALM_TICKS = 3
 
 
 def raised(name: str, rank: int, error: BaseException, frame: FrameType | None = None) -> Verdict:
@@ -29,7 +31,7 @@ class Reporter:
         self._rank = rank
         self._name = name
         self._reported: dict[Ledger, int] = {}  # How many calls each had.
-        self._dropped_calls = 0
+        self._dropped_calls = self._ticks = 0
         self._seen: dict[int, Entry | Several | None] = {}  # The waits at the last tick.
         self._last = State(calls=0)
         self._leaving: tuple[int, Leaving] | None = None
@@ -54,7 +56,16 @@ class Reporter:
 
     def tick(self) -> State | None:
         """The news, if there is any."""
-        last, state = self._last, self.state(0)
+        last, self._ticks = self._last, self._ticks + 1
+        calm = not (last.waits or self._leaving or self._lost_thread or threads.handled())
+        if (
+            calm
+            and self._ticks % CALM_TICKS
+            and not any(w.entries for w in self._steady().values())
+        ):
+            self._seen = ledger.waits.copy()
+            return None
+        state = self.state(0)
         self._seen = ledger.waits.copy()
         same = (state.waits, state.blocked, state.calls, state.leaving, state.doom)
         if state.books or same != (last.waits, last.blocked, last.calls, last.leaving, last.doom):

@@ -40,8 +40,9 @@ class Sentry:
         self._agent = agent
         self._hub: Line | None = None
         self._process = Process(brief.cards[brief.rank].pid, brief.mark)
-        self._clock = Clock()
-        self._tasks = asyncio.TaskGroup()
+        self._interval = pulse.interval(self._terms.silence)
+        self._clock = Clock(self._interval)
+        self._roused = asyncio.Event()  # The process may have ended.
         self._outcome: asyncio.Future[m.Verdict | None] = asyncio.Future()
         self._leaving: m.Leaving | None = None
         self._answers = self._words_read = 0
@@ -53,7 +54,7 @@ class Sentry:
         self._receive(hub)
         if not settings.supervised():  # Otherwise the launcher ends what is left.
             self._process.note_family()
-        async with self._tasks as tasks:
+        async with asyncio.TaskGroup() as tasks:
             if hub:
                 tasks.create_task(hub.run())
             chores = [tasks.create_task(self._hear_agent()), tasks.create_task(self._hear_hub())]
@@ -104,6 +105,9 @@ class Sentry:
                 self._terms = replace(self._terms, report_only=message.terms.report_only)
             self._tell(message)
         self._agent_gone = True
+        if self._process.pidfd is None:
+            await self._clock.until(self._process.look, 1)
+            self._roused.set()
 
     async def _hear_hub(self) -> None:
         try:
@@ -158,7 +162,7 @@ class Sentry:
         witnesses = sorted({card.leader for card in cards.values()} - {own, self._hub_rank})
         del witnesses[WITNESSES:]
         while True:
-            await asyncio.sleep(m.TICK)
+            await asyncio.sleep(self._interval)
             if (suspected := self._clock.now()) - self._heard_at > (pulse.LOST - 0.2) * silence:
                 probing = asyncio.ensure_future(
                     lines.unanswered(self._brief, witnesses, silence / 6)
@@ -203,16 +207,13 @@ class Sentry:
     async def _observe(self) -> None:
         """Watch the process until it ends, and beat for it meanwhile."""
         loop, process, brief = asyncio.get_running_loop(), self._process, self._brief
-        roused = asyncio.Event()
         if process.pidfd is not None:
-            loop.add_reader(process.pidfd, roused.set)
+            loop.add_reader(process.pidfd, self._roused.set)
         loop.add_reader(brief.bell, self._on_bell)
-        interval, beaten_at, frozen = pulse.interval(self._terms.silence), -1e9, False
         while not process.ended:
-            if self._clock.now() - beaten_at >= interval or frozen != process.frozen:
-                beaten_at, frozen = self._clock.now(), process.frozen
-                self._tell(m.Beat(frozen))
-            await lines.briefly(roused.wait(), min(m.TICK, interval))
+            self._tell(m.Beat(process.frozen))
+            await lines.briefly(self._roused.wait(), self._interval)
+            self._roused.clear()
             process.look()
             if brief.launcher not in (None, process.parent) and not self._leaving:
                 text = f"the launcher of {self._name} is gone"
@@ -229,7 +230,7 @@ class Sentry:
         if self._leaving and (self._leaving.stays or (self._leaving.final and not process.code)):
             self._decide(None)
         while True:
-            await asyncio.sleep(interval)
+            await asyncio.sleep(self._interval)
             self._tell(m.Beat())
 
     def _on_bell(self) -> None:
@@ -248,8 +249,7 @@ class Sentry:
             return
 
         def ended() -> bool:
-            process.look()
-            return process.ended or process.frozen
+            return process.look() or process.frozen
 
         own = self._brief.cards[self._rank].terms.grace
         grace = min(own, 0.5 if leaving and leaving.final else verdict.grace or own)
