@@ -48,6 +48,7 @@ def test_a_rank_that_exits_without_joining(jobs):
     assert done.verdict().startswith("rank 1 exited with code 0 without joining")
 
 
+@pytest.mark.slow
 def test_on_plain_gloo_the_innocent_rank_is_silent(jobs):
     head = JOINED.replace('"ringway")', '"gloo")')
     done = run(jobs, "os._exit(3) if rank else dist.barrier()", head=head)
@@ -169,6 +170,7 @@ def test_under_torchrun(jobs):
     assert done.codes == [1] and "ringway: rank 0 raised AssertionError" in done.said
 
 
+@pytest.mark.slow
 def test_killing_torchrun_leaves_no_rank(jobs):
     torchrun = jobs.spawn(*TORCHRUN, jobs.write("print('up')\ntime.sleep(600)"))
     jobs.await_output("up", 2)

@@ -15,7 +15,7 @@ rank, x = comm.rank, np.ones(4)
 """
 
 
-@pytest.fixture(params=["Open MPI", "MPICH"])
+@pytest.fixture(params=["Open MPI", pytest.param("MPICH", marks=pytest.mark.slow)])
 def start(request, jobs):
     def start(size, body, *flags, head=MPI, program=(BIN / "ringway", "guard")):
         launcher, env = mpi.launcher(request.param, size)
@@ -25,6 +25,7 @@ def start(request, jobs):
     return start
 
 
+@pytest.mark.parametrize("start", ["Open MPI", "MPICH"], indirect=True)
 @pytest.mark.parametrize("how", ["command", "function"])
 def test_rank_0_raises_while_rank_1_sits_in_a_barrier(jobs, start, how):
     source = "if rank == 0:\n    raise ValueError('bad batch')\ncomm.Barrier()"

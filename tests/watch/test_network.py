@@ -30,7 +30,9 @@ def headlines(done):
     return {line[9:] for line in done.said.splitlines() if line.startswith("ringway: ")}
 
 
-@pytest.mark.parametrize(("lost", "near", "far"), [(2, 0, 1), (0, 1, 2)])
+@pytest.mark.parametrize(
+    ("lost", "near", "far"), [pytest.param(2, 0, 1, marks=pytest.mark.slow), (0, 1, 2)]
+)
 def test_a_host_vanishes(jobs, hosts, lost, near, far):
     """Each side of the break speaks once, and both name the same host."""
     change(hosts[lost], "link", "set", "ring0", "down")
