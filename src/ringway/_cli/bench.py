@@ -108,9 +108,8 @@ def bench(
         target=target,
         seed=seed,
     )
-    if (
-        name := catalog.resolve(benchmark, catalog.BENCHMARKS, "the benchmark")
-    ) in catalog.OF_THE_WATCH:
+    name = catalog.resolve(benchmark, catalog.BENCHMARKS, "the benchmark")
+    if name in catalog.OF_THE_WATCH:
         return _bench_the_watch(name, budget_alone(options), results, as_json=as_json)
     with Display(as_json=as_json) as display:
         plans = make_plans(options, display.note)
@@ -126,9 +125,9 @@ def _bench_the_watch(
 
     if results:
         records.prepare(results)
-    if name == "failures" and not as_json:
-        print(failures.HEADING)
     timed = name == "failures"
+    if timed and not as_json:
+        print(failures.HEADING)
     for record in (
         failures.measure(budget or failures.LIMIT)
         if timed

@@ -173,7 +173,7 @@ class NativePlan:
         self._plan = _native.Plan(call.signature(), *schedule, call.itemsize, call.dtype, call.op)
 
     def run(self, buffers: Sequence[int], timeout: float) -> None:
-        thread = get_ident()  # What `Waiting` does, but in a fifth of the time.
+        thread = get_ident()  # What `Waiting` does, without making an object.
         waits[thread] = self._enter(self._act, stacks.here() if self._rooted else None)
         try:
             if not self._run(self._plan, buffers, timeout):

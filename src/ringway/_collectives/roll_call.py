@@ -25,7 +25,7 @@ from ringway._core import settings
 from ringway._core.errors import JobError, UsageError
 from ringway._core.units import format_ranks
 from ringway._watch import agent, hooks, speech
-from ringway._watch.messages import Say, Stage, name
+from ringway._watch.messages import Say, Stage, name, own_name
 
 NOTE_SECONDS = 10.0
 
@@ -114,7 +114,7 @@ def _opening_the_store(
         if "EADDRINUSE" not in str(error) and "already in use" not in str(error):
             raise
         raise JobError(
-            f"{_own_name(0)} is refused: port {port} is taken, by another rank 0 or another job"
+            f"{own_name(0)} is refused: port {port} is taken, by another rank 0 or another job"
         ) from None
 
 
@@ -134,14 +134,10 @@ def _await_store(host: str, port: int, seconds: float) -> None:
         time.sleep(0.05)
 
 
-def _own_name(rank: int) -> str:
-    return name(rank, socket.gethostname(), os.getpid())
-
-
 def _check_range(rank: int, size: int) -> None:
     if not 0 <= rank < size:
         raise UsageError(
-            f"{_own_name(rank)} is refused: a job of {size} has {format_ranks(range(size))}"
+            f"{own_name(rank)} is refused: a job of {size} has {format_ranks(range(size))}"
             if size > 0
             else f"a job needs a world size of at least 1, not {size}"
         )
@@ -213,5 +209,5 @@ def _claim(store: dist.Store, terms: str, rank: int, size: int) -> None:
             reason = reason if subject == "size" else f"it is a duplicate of {who}"
             if subject == "size":
                 store.set(f"{terms}/rank/{rank}", "")
-            raise JobError(f"{_own_name(rank)} is refused: {reason}")
+            raise JobError(f"{own_name(rank)} is refused: {reason}")
         store.set(f"{terms}/{subject}", note)

@@ -1,7 +1,7 @@
 """Put a torch.distributed job under a watch for as long as its default group lives."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch.distributed as dist
 
@@ -29,11 +29,11 @@ def begin(store: dist.Store, rank: int, size: int, timeout: float, *, probing: b
     _numbers, _started = range(size), True
 
 
-def ledger(name: str, ranks: Sequence[int], interrupt: Callable[[], None] | None = None) -> Ledger:
+def ledger(name: str, ranks: Sequence[int]) -> Ledger:
     """For a new group of these ranks. PyTorch gives it the same name on all of them."""
     if _numbers is None or not agent.current:
         return Ledger(name, ranks)
-    return agent.current.open_ledger(name, [_numbers[rank] for rank in ranks], interrupt)
+    return agent.current.open_ledger(name, [_numbers[rank] for rank in ranks])
 
 
 def close(book: Ledger, *, default: bool) -> None:

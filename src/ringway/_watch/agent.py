@@ -60,13 +60,11 @@ class Agent:
     def doomed(self) -> bool:
         return self.verdict is not None and self.verdict.watched
 
-    def open_ledger(
-        self, name: str, members: Sequence[int], interrupt: Callable[[], None] | None = None
-    ) -> Ledger:
+    def open_ledger(self, name: str, members: Sequence[int]) -> Ledger:
         """All members must open their ledgers of one name in the same order."""
         key = f"{name}:{zlib.crc32(repr(list(members)).encode()):x}"
         self._opened[key] += 1
-        book = Ledger(f"{key}:{self._opened[key]}", members, interrupt)
+        book = Ledger(f"{key}:{self._opened[key]}", members)
         self.reporter.ledgers.append(book)
         return book
 

@@ -9,7 +9,6 @@ import dis
 import functools
 import io
 import os
-import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -19,7 +18,7 @@ from typing import Any, NoReturn
 
 from ringway._core.errors import JobError
 from ringway._watch import agent, ledger, reports, speech, stacks
-from ringway._watch.messages import Failed, Leaving, Say, Verdict, name
+from ringway._watch.messages import Failed, Leaving, Say, Verdict, own_name
 from ringway._watch.threads import is_echo
 
 
@@ -82,7 +81,7 @@ def _report(error: BaseException) -> bool:
         rank, who = watcher.rank, watcher.name
     else:
         rank = int(number) if (number := os.environ.get("RANK", "")).isdecimal() else 0
-        who = name(rank, socket.gethostname(), os.getpid())
+        who = own_name(rank)
     if isinstance(error, JobError):
         verdict = Verdict(str(error), [rank])
     else:

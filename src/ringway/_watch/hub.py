@@ -296,9 +296,7 @@ class Hub:
         self._unreached.clear()
         await self._ask(probes, Probe, 0.4 * self._terms.silence)
 
-        def on(hosts: list[int]) -> list[int]:
-            return [rank for rank, card in cards.items() if card.leader in hosts]
-
+        on = self._picture.on_hosts
         for leader, unreached in self._unreached.items():
             if unreached and any(self._picture.ranks[rank].since < started for rank in waiting):
                 return words.unreachable(

@@ -74,12 +74,10 @@ class Ledger:
     On a verdict, `interrupt` is called, from another thread, to end the group's waits.
     """
 
-    def __init__(
-        self, key: str, members: Sequence[int], interrupt: Callable[[], None] | None = None
-    ) -> None:
+    def __init__(self, key: str, members: Sequence[int]) -> None:
         self.key = key
         self.members = members
-        self.interrupt = interrupt
+        self.interrupt: Callable[[], None] | None = None
         self.count = self.messages = self._digest = 0
         self.closed = False
         self.ordered = self.comparable = True

@@ -3,7 +3,9 @@
 Ranks are numbered as the whole job counts them.
 """
 
+import os
 import signal
+import socket
 from typing import Literal
 
 import msgspec
@@ -228,6 +230,10 @@ def decode(line: bytes) -> Message:
 
 def name(rank: int, host: str, pid: int) -> str:
     return f"rank {rank} ({host}, pid {pid})"
+
+
+def own_name(rank: int) -> str:
+    return name(rank, socket.gethostname(), os.getpid())
 
 
 def printable(text: str, limit: int = 20_000) -> str:

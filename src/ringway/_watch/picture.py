@@ -51,6 +51,10 @@ class Picture:
     def name(self, rank: int) -> str:
         return name(rank, self.cards[rank].host, self.cards[rank].pid)
 
+    def on_hosts(self, leaders: list[int]) -> list[int]:
+        """All ranks of the hosts that these lead."""
+        return [rank for rank, card in self.cards.items() if card.leader in leaders]
+
     def update(self, rank: int, state: State, now: float) -> None:
         known = self.ranks[rank]
         if (state.waits, state.blocked) != (known.waits, known.blocked):

@@ -33,7 +33,7 @@ class Sentry:
     def __init__(self, brief: m.Brief, agent: Line) -> None:
         self._brief = brief
         self._rank = brief.rank
-        self._picture = Picture(brief.cards)  # For names only.
+        self._picture = Picture(brief.cards)  # For names and hosts only.
         self._name = self._picture.name(brief.rank)
         self._hub_rank = min(brief.cards)
         self._terms = brief.cards[self._hub_rank].terms
@@ -172,9 +172,7 @@ class Sentry:
                 if self._heard_at < suspected:
                     break
 
-        def on(hosts: list[int]) -> list[int]:
-            return [rank for rank, card in cards.items() if card.leader in hosts]
-
+        on = self._picture.on_hosts
         lost = [self._hub_rank] if own == self._hub_rank else on([self._hub_rank, *unreached])
         here = [rank for rank in on([own]) if rank not in lost] or [self._rank]
         heard = on([leader for leader in witnesses if leader not in unreached])
