@@ -18,8 +18,8 @@ def load() -> Any:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # The latter when it finds no MPI library.
         raise UsageError(
-            "RINGWAY_TRANSPORT=mpi needs mpi4py (`pip install 'ringway[mpi]'`) and an MPI "
-            f"library: {error}"
+            "RINGWAY_TRANSPORT=mpi, and a start from mpiexec alone, need mpi4py (`pip install "
+            f"'ringway[mpi]'`) and an MPI library: {error}"
         ) from error
     return MPI
 

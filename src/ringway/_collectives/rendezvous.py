@@ -27,15 +27,20 @@ def install() -> None:
 
     def handler(url: str, **options: Any) -> Iterator[Any]:
         if settings.transport() == "mpi" and "MASTER_ADDR" not in os.environ:
-            from ringway._collectives import mpi_start
-
-            if listener := mpi_start.fill_environment():
-                _serve(listener)
+            from_mpi()
         elif settings.supervised() and os.environ.get("RANK") == "0":
             _serve_on_loopback()
         return original(url, **options)
 
     handlers["env"] = handler
+
+
+def from_mpi() -> None:
+    """All ranks that `mpiexec` started call this, and can then join through `env://`."""
+    from ringway._collectives import mpi_start
+
+    if listener := mpi_start.fill_environment():
+        _serve(listener)
 
 
 def _serve_on_loopback() -> None:

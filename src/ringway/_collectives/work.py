@@ -78,6 +78,10 @@ class Work(dist.Work):
             self._pending.wait(self._timeout)
         return True
 
+    def watch(self) -> None:
+        """Sleep until the end, and leave the core to the computation."""
+        self._pending.watch(self._timeout)
+
     def synchronize(self) -> None:
         self.wait()
 
@@ -187,6 +191,14 @@ class Finished(dist.Work):
 
 
 FINISHED = Finished()
+
+
+def wait_quietly(work: dist.Work | None) -> None:
+    """Wait, on any backend, as a thread must that shares a core with the computation."""
+    if isinstance(work, Work):
+        work.watch()
+    if work is not None:
+        work.wait()
 
 
 def _in_callback() -> bool:
