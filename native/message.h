@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
@@ -54,9 +55,13 @@ struct Operation {
   std::atomic<State> state{State::kPending};
   Header header;
   int peer = kNobody;  // For a send or a receive. A receive from any rank learns it on a match.
+  std::chrono::steady_clock::time_point ended;  // On Linux, this is Python's monotonic clock.
 
   bool pending() const { return state.load(std::memory_order_acquire) == State::kPending; }
-  void end(State outcome) { state.store(outcome, std::memory_order_release); }
+  void end(State outcome) {
+    ended = std::chrono::steady_clock::now();
+    state.store(outcome, std::memory_order_release);
+  }
 };
 
 }  // namespace ringway

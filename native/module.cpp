@@ -216,6 +216,11 @@ void bind_engine(nb::module_& m) {
 
   nb::class_<Operation>(m, "Operation")
       .def_prop_ro("pending", &Operation::pending)
+      .def_prop_ro("ended",
+                   [](Operation& operation) {
+                     using Seconds = std::chrono::duration<double>;
+                     return Seconds(operation.ended.time_since_epoch()).count();
+                   })
       .def_prop_ro("header", [](Operation& operation) { return operation.header; })
       .def_prop_ro("peer", [](Operation& operation) { return rank_or_none(operation.peer); });
 

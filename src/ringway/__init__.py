@@ -11,13 +11,15 @@ if TYPE_CHECKING:
     from ringway._core.errors import JobError
     from ringway._guard.guard import guard
     from ringway._train.checkpoints.checkpointer import Checkpointer
+    from ringway._train.parallel.parallelize import parallelize
 
-__all__ = ["Checkpointer", "JobError", "guard"]
+__all__ = ["Checkpointer", "JobError", "guard", "parallelize"]
 
 _HOMES = {
     "Checkpointer": "ringway._train.checkpoints.checkpointer",
     "JobError": "ringway._core.errors",
     "guard": "ringway._guard.guard",
+    "parallelize": "ringway._train.parallel.parallelize",
 }
 
 

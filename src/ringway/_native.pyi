@@ -55,6 +55,7 @@ class Plan:
 
 class Operation:
     pending: bool
+    ended: float  # By `time.monotonic`, once it is not pending.
     header: Header
     peer: int | None
 

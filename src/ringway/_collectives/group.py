@@ -78,6 +78,7 @@ class Group(dist.ProcessGroup):
         on_close: Callable[[], None],
     ) -> None:
         super().__init__(rank, size)  # type: ignore[call-arg]
+        self.twin: Group | None = None  # It carries the gradients of `parallelize` for this one.
         self._store = store
         self._on_close = on_close
         self._checker = operands.Checker(rank, size)
@@ -92,7 +93,12 @@ class Group(dist.ProcessGroup):
 
     @property
     def bytes_sent(self) -> int:
-        return sum(transport.bytes_sent() for transport in self._dispatcher.transports)
+        own = sum(transport.bytes_sent() for transport in self._dispatcher.transports)
+        return own + (self.twin.bytes_sent if self.twin else 0)
+
+    @property
+    def timeout(self) -> timedelta:
+        return timedelta(seconds=self._dispatcher.timeout)
 
     def _submit(self, made: Operands, results: Sequence[Tensor], opts: Any) -> dist.Work:
         return self._dispatcher.collective(*made, results, _asynchronous(opts))

@@ -17,6 +17,7 @@ class Job:
         self._work: Callable[[], None] | None = work
         self._give_up = give_up
         self._ended = threading.Event()
+        self._ended_at: float | None = None
         self._error: Exception | None = None
         self.site = stacks.here()
 
@@ -29,7 +30,11 @@ class Job:
             self._error = error
 
     def end(self) -> None:
+        self._ended_at = time.monotonic()
         self._ended.set()
+
+    def ended(self) -> float | None:
+        return self._ended_at
 
     def done(self) -> bool:
         return self._ended.is_set()

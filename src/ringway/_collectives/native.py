@@ -203,6 +203,9 @@ class NativePending:
     def done(self) -> bool:
         return not self.operation.pending
 
+    def ended(self) -> float | None:
+        return None if self.operation.pending else self.operation.ended
+
     def wait(self, seconds: float, *, fatal: bool = True) -> None:
         transport = self._transport
         with Waiting(self._entry if fatal else None):

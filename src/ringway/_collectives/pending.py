@@ -18,6 +18,9 @@ class AllOf:
     def done(self) -> bool:
         return all(part.done() for part in self._parts)
 
+    def ended(self) -> float | None:
+        return max((part.ended() or 0 for part in self._parts), default=0) if self.done() else None
+
     def wait(self, seconds: float, *, fatal: bool = True) -> None:
         for part in self._parts:
             part.wait(seconds, fatal=fatal)
@@ -38,6 +41,9 @@ class Delivery:
 
     def watch(self, seconds: float) -> None:
         self._receive.watch(seconds)
+
+    def ended(self) -> float | None:
+        return self._receive.ended()
 
     def done(self) -> bool:
         if ended := self._receive.done():

@@ -12,6 +12,9 @@ class Pending(Protocol):
     def done(self) -> bool:
         """Whether it has ended, well or badly."""
 
+    def ended(self) -> float | None:
+        """When, by `time.monotonic`, or None if not yet."""
+
     def wait(self, seconds: float, *, fatal: bool = True) -> None:
         """Wait for success, or raise JobError. If `fatal`, running out of time fails the group."""
 

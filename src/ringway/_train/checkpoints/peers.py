@@ -16,32 +16,33 @@ T = TypeVar("T")
 
 
 class Peers:
-    """The default group's ranks, or this process alone. Every rank makes the same calls."""
+    """A group's ranks, by default all, or this process alone. Every rank makes the same calls."""
 
-    def __init__(self) -> None:
-        joined = dist.is_available() and dist.is_initialized()
-        self.rank = dist.get_rank() if joined else 0
-        self.size = dist.get_world_size() if joined else 1
+    def __init__(self, group: dist.ProcessGroup | None = None, *, alone: bool = False) -> None:
+        joined = not alone and dist.is_available() and dist.is_initialized()
+        self.group = group
+        self.rank = dist.get_rank(group) if joined else 0
+        self.size = dist.get_world_size(group) if joined else 1
         # NCCL carries only the tensors of its own device.
-        self._device = dist.distributed_c10d._get_object_coll_device() if joined else "cpu"
+        self.device = dist.distributed_c10d._get_object_coll_device(group) if joined else "cpu"
 
     def gather(self, value: T) -> list[T]:
         """Each rank's value, which must survive JSON."""
         if self.size == 1:
             return [value]
         text = json.dumps(value).encode()
-        longest = torch.tensor([len(text)], device=self._device)
-        dist.all_reduce(longest, dist.ReduceOp.MAX)
-        mine = _as_tensor(bytearray(text.ljust(int(longest)))).to(self._device)
+        longest = torch.tensor([len(text)], device=self.device)
+        dist.all_reduce(longest, dist.ReduceOp.MAX, self.group)
+        mine = _as_tensor(bytearray(text.ljust(int(longest)))).to(self.device)
         texts = [torch.empty_like(mine) for _ in range(self.size)]
-        dist.all_gather(texts, mine)
+        dist.all_gather(texts, mine, self.group)
         return [json.loads(each.cpu().numpy().tobytes()) for each in texts]
 
     def broadcast(self, piece: bytearray, source: int) -> None:
         """Fill `piece` with that of rank `source`."""
         host = _as_tensor(piece)
-        carried = host.to(self._device)
-        dist.broadcast(carried, source)
+        carried = host.to(self.device)
+        dist.broadcast(carried, group=self.group, group_src=source)
         host.copy_(carried)
 
     @contextlib.contextmanager

@@ -1,0 +1,1 @@
+"""`ringway.parallelize`. docs/architecture.md has the map."""

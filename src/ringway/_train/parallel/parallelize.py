@@ -1,0 +1,136 @@
+"""The public function."""
+
+import warnings
+import weakref
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
+
+from ringway._core import methods
+from ringway._core.errors import UsageError
+from ringway._train import codecs, world
+from ringway._train.parallel import agreement, optimizers, updates, wire
+from ringway._train.parallel.full import Crossing
+from ringway._train.parallel.gradients import Overlapped, Sequential
+from ringway._train.parallel.model import ParallelModel
+from ringway._train.parallel.replica import Joined, Replica
+from ringway._train.parallel.stale import Stale
+from ringway._train.parallel.weights import Local, Neighbours
+
+Optimizers = TypeVar("Optimizers", bound=Optimizer | Sequence[Optimizer] | None)
+
+_BY_OVERLAP = {"backward": Overlapped, "full": Crossing, "none": Sequential, "stale": Stale}
+_replicas: "weakref.WeakSet[Replica]" = weakref.WeakSet()
+
+
+def parallelize(
+    model: nn.Module,
+    optimizer: Optimizers,
+    *,
+    overlap: str = "backward",
+    compression: str | None = None,
+    sync: str = "allreduce",
+    broadcast_buffers: bool = True,
+    process_group: dist.ProcessGroup | None = None,
+) -> tuple[ParallelModel, Optimizers]:
+    """Train one model on all ranks, in place of DistributedDataParallel.
+
+        model, optimizer = ringway.parallelize(model, optimizer)
+
+    Every rank calls this with the same model, on its device, and gets rank 0's weights. If there
+    is no process group and a launcher has provided for one, it is started. In a plain process the
+    model trains as it would have.
+
+    Args:
+        optimizer: One, a list of several, or None.
+        overlap: When gradients travel. "backward": during the backward pass. "full": also during
+            the next forward pass. "none": after the backward pass. These three give the same
+            bits. "stale": during the whole next step, so that gradients are one step old.
+        compression: "bf16", "fp16", "int8", "topk:SHARE", "sign" or "powersgd:RANK".
+        sync: "allreduce" averages gradients. "local:STEPS" averages the weights of all ranks every
+            so many steps, and "neighbours" those of a rank's two neighbours after each.
+        broadcast_buffers: Whether all ranks get rank 0's buffers with each average.
+        process_group: The ranks that share the model. By default, all.
+    """
+    overlap = methods.overlap(overlap)
+    codec, how = methods.compression(compression), methods.sync(sync)
+    methods.check(overlap, codec, how)
+    module = _checked(model)
+    listed = _listed(optimizer, overlap, how)
+    _retire_earlier(module)
+
+    replica: Replica
+    if (group := world.join(process_group)) is None:
+        replica = Replica(module)
+    else:
+        line = wire.of(group)
+        options = {"overlap": overlap, "compression": codec, "sync": how}
+        spelt = [f"{name} {value}" for name, value in options.items()]
+        spelt.append(f"broadcast_buffers={bool(broadcast_buffers)}")
+        agreement.compare(line.drain(), spelt, "Every rank must give parallelize the same options")
+        if how.name == "allreduce":
+            made = codecs.make(codec) if codec else None
+            replica = _BY_OVERLAP[overlap](module, line, made, buffers=broadcast_buffers)
+        else:
+            kind = Local if how.name == "local" else Neighbours
+            period = int(how.number or 1)
+            replica = kind(module, line, period, listed[-1], buffers=broadcast_buffers)
+    if isinstance(replica, Joined):
+        replica.follow_changes()
+    for each in listed:
+        optimizers.attach(each, replica)
+    _replicas.add(replica)
+    return ParallelModel(module, replica), optimizer
+
+
+def _checked(model: Any) -> nn.Module:
+    if not isinstance(model, nn.Module):
+        raise UsageError(f"model must be a torch.nn.Module, not {type(model).__name__}")
+    module = model.module if isinstance(model, ParallelModel) else model
+    if any(isinstance(each, DistributedDataParallel) for each in module.modules()):
+        raise UsageError("parallelize takes the place of DDP, so give it the model that DDP wraps.")
+    for name, parameter in module.named_parameters():
+        if isinstance(parameter, nn.UninitializedParameter):
+            raise UsageError(f"{name} is lazy and has no shape yet. Run one forward pass first.")
+        if parameter.is_meta or hasattr(parameter, "device_mesh"):
+            fault = "is on the meta device" if parameter.is_meta else "is a DTensor"
+            raise UsageError(f"Every rank must hold all of each parameter, but {name} {fault}.")
+    if not any(parameter.requires_grad for parameter in module.parameters()):
+        raise UsageError("The model has no parameter that requires a gradient.")
+    return module
+
+
+def _listed(optimizer: Any, overlap: str, sync: methods.Method) -> list[Optimizer]:
+    listed = list(optimizer) if isinstance(optimizer, list | tuple) else [optimizer]
+    listed = [] if optimizer is None else listed
+    for each in listed:
+        if not isinstance(each, Optimizer):
+            raise UsageError(f"optimizer must be a PyTorch optimizer, not {type(each).__name__}")
+        if overlap == "full" and isinstance(each, torch.optim.LBFGS):
+            raise UsageError(
+                'overlap="full" updates one layer at a time, but LBFGS needs all at once. Use '
+                'overlap="backward".'
+            )
+        if overlap == "full" and not updates.is_divisible(each):
+            message = (
+                f"{type(each).__name__} is not known to update each parameter by itself, so its "
+                'step waits for all gradients, and overlap="full" hides no more than "backward".'
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+    if not listed and sync.name != "allreduce":
+        raise UsageError(f"sync {sync} averages after an optimizer's step, so it needs one.")
+    return listed
+
+
+def _retire_earlier(module: nn.Module) -> None:
+    """A parameter belongs to the last model that was given with it."""
+    own = set(map(id, module.parameters()))
+    for replica in list(_replicas):
+        if not own.isdisjoint(map(id, replica.module.parameters())):
+            _replicas.discard(replica)
+            replica.retire()

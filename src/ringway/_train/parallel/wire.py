@@ -1,0 +1,169 @@
+"""Start and await transfers, on a group that only `parallelize` uses.
+
+On the script's own group, a logged loss or a batch norm would queue behind the gradients, and
+ranks that take different branches would put the two in different orders.
+"""
+
+import atexit
+import contextlib
+import functools
+import os
+import sys
+from collections import deque
+from collections.abc import Callable
+from datetime import timedelta
+from time import monotonic
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from ringway._collectives import staging
+from ringway._collectives.group import Group
+from ringway._collectives.lane import Job, Lane
+from ringway._collectives.work import Work, wait_quietly
+from ringway._core.errors import JobError, UsageError
+from ringway._train.checkpoints.peers import Peers
+
+
+class Transfer:
+    def __init__(self, label: str, started: float, handle: dist.Work | Job) -> None:
+        self.label = label
+        self.started = started
+        self._handle: dist.Work | Job | None = handle
+        self._end = end = list[float]()
+        if not isinstance(handle, Work | Job):
+            handle.get_future().add_done_callback(lambda _: end.append(monotonic()))
+
+    def ended(self) -> float | None:
+        if isinstance(self._handle, Work | Job):
+            return self._handle.ended()
+        return self._end[0] if self._end else None
+
+    def wait(self) -> None:
+        if (handle := self._handle) is None:
+            return
+        if isinstance(handle, Job):
+            handle.wait(0)
+        else:
+            handle.wait()
+        self._end.append(self.ended() or monotonic())
+        self._handle = None  # It holds the gradients' memory.
+
+    @property
+    def awaited(self) -> bool:
+        return self._handle is None
+
+
+class Wire:
+    """Transfers run in the order in which they are started, which must be the same on all ranks."""
+
+    def __init__(self, parent: dist.ProcessGroup) -> None:
+        self.group = _twin(parent)
+        self.rank, self.size = self.group.rank(), self.group.size()
+        self.closed = False
+        self._lane = Lane("ringway-gradients", self._give_up)
+        self._started: deque[Transfer] = deque()
+
+    def all_reduce(self, label: str, tensor: Tensor, op: Any = dist.ReduceOp.SUM) -> Transfer:
+        def start() -> Any:
+            return dist.all_reduce(tensor, op, self.group, async_op=True)
+
+        if self._lane.unfinished:
+            return self.in_background(label, tensor, lambda: wait_quietly(start()))
+        self._check_open()
+        return self._keep(Transfer(label, monotonic(), start()))
+
+    def in_background(self, label: str, tensor: Tensor, work: Callable[[], None]) -> Transfer:
+        """For work of several calls, which must go on even if this rank never waits for it."""
+        self._check_open()
+        taken = staging.Handover([tensor]).taken()(torch.no_grad()(work))
+        return self._keep(Transfer(label, monotonic(), self._lane.submit(taken)))
+
+    def drain(self) -> dist.ProcessGroup:
+        """Wait for all that was started. The group is then free for blocking calls."""
+        self._check_open()
+        while self._started:
+            self._started[0].wait()
+            self._started.popleft()
+        return self.group
+
+    def close(self) -> None:
+        """A script may destroy its groups and only then save the weights."""
+        if not (self.closed or sys.exception() or hasattr(sys, "last_value")):
+            with contextlib.suppress(JobError):  # Whoever needs the result gets it again.
+                self.drain()
+        self.closed = True
+        self._lane.close(1)
+
+    def _keep(self, transfer: Transfer) -> Transfer:
+        while self._started and self._started[0].awaited:
+            self._started.popleft()
+        self._started.append(transfer)
+        return transfer
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise UsageError(
+                "This model's process group has been destroyed. Call parallelize again to train on."
+            )
+
+    def _give_up(self, _interrupted: bool) -> None:
+        if isinstance(self.group, Group):
+            self.group.abort()
+
+
+_wires: dict[dist.ProcessGroup, Wire] = {}  # By the script's group.
+os.register_at_fork(after_in_child=_wires.clear)
+
+
+def of(parent: dist.ProcessGroup) -> Wire:
+    """All ranks of the group call this. Its models share one wire."""
+    if parent not in _wires:
+        _wires[parent] = Wire(parent)
+        _close_first(Group if isinstance(parent, Group) else dist.ProcessGroup)
+    return _wires[parent]
+
+
+@atexit.register
+def _close_all() -> None:
+    for wire in _wires.values():
+        wire.close()
+
+
+@functools.cache
+def _close_first(kind: Any) -> None:
+    """Here, and not in `destroy_process_group`, which a script may have imported already."""
+    original = kind.shutdown
+
+    @functools.wraps(original)
+    def shutdown(group: dist.ProcessGroup) -> None:
+        for parent, wire in list(_wires.items()):
+            if group is parent or group is wire.group:
+                del _wires[parent]
+                wire.close()
+        original(group)
+
+    kind.shutdown = shutdown
+
+
+def _twin(parent: dist.ProcessGroup) -> dist.ProcessGroup:
+    ranks = dist.get_process_group_ranks(parent)
+    some = len(ranks) < dist.get_world_size()
+    # PyTorch names a group that only its members make after the number of groups that each is in.
+    if some and len(set(Peers(parent).gather(len(dist.distributed_c10d._world.pg_names)))) > 1:
+        return parent
+    twin: dist.ProcessGroup = dist.new_group(
+        ranks, _timeout(parent), dist.get_backend(parent), use_local_synchronization=some
+    )
+    if isinstance(parent, Group) and isinstance(twin, Group):
+        parent.twin = twin
+    return twin
+
+
+def _timeout(group: dist.ProcessGroup) -> timedelta | None:
+    if isinstance(group, Group):
+        return group.timeout
+    backend = group._get_backend(group._device_types[0])
+    return getattr(getattr(backend, "options", None), "_timeout", None)
