@@ -16,6 +16,7 @@ find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
+  native/codecs.cpp
   native/collective.cpp
   native/engine.cpp
   native/mailbox.cpp
@@ -26,11 +27,14 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
 target_compile_options(_native PRIVATE -Wall -Wextra)
 target_link_libraries(_native PRIVATE Threads::Threads)
 
-# kernels.cpp is compiled once for each instruction set, and reduce.cpp picks one at run time.
+# The kernels are compiled once for each instruction set, and one is picked at run time. A fused
+# multiply and add rounds differently, so ranks on different processors would disagree.
 function(add_kernels name)
-  add_library(kernels_${name} OBJECT native/kernels.cpp)
-  target_compile_definitions(kernels_${name} PRIVATE RINGWAY_KERNELS=${name}_kernel)
-  target_compile_options(kernels_${name} PRIVATE -O3 -fno-trapping-math -Wall -Wextra ${ARGN})
+  add_library(kernels_${name} OBJECT native/codec_kernels.cpp native/kernels.cpp)
+  target_compile_definitions(kernels_${name} PRIVATE
+    RINGWAY_KERNELS=${name}_kernel RINGWAY_CODECS=${name}_codecs)
+  target_compile_options(kernels_${name} PRIVATE
+    -O3 -ffp-contract=off -fno-trapping-math -Wall -Wextra ${ARGN})
   target_link_libraries(_native PRIVATE kernels_${name})
 endfunction()
 

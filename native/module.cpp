@@ -265,9 +265,14 @@ void bind_engine(nb::module_& m) {
 
 }  // namespace
 
+namespace ringway {
+void bind_codecs(nb::module_& m);
+}
+
 NB_MODULE(_native, m) {
   nb::set_leak_warnings(false);  // PyTorch keeps its groups until the process ends.
   bind_failures(m);
   bind_kernels(m);
+  bind_codecs(m);
   bind_engine(m);
 }

@@ -12,6 +12,47 @@ def reduce(
 ) -> None:
     """Set out = (a op b) / divisor, on `size` bytes at three addresses."""
 
+class Codecs:
+    """The codecs' loops in one instruction set, on addresses. native/codecs.h describes each."""
+
+    def __init__(self, instruction_set: str, /) -> None: ...
+    def peak(self, values: int, count: int, /) -> int: ...
+    def narrow(self, name: str, halves: int, values: int, count: int, factor: float, /) -> None: ...
+    def widen(self, name: str, values: int, halves: int, count: int, factor: float, /) -> None: ...
+    def encode(
+        self, name: str, wire: int, values: int, residual: int, bounds: int, blocks: int, /
+    ) -> None: ...
+    def decode(
+        self,
+        name: str,
+        values: int,
+        wire: int,
+        bounds: int,
+        blocks: int,
+        senders: int,
+        factor: float,
+        /,
+    ) -> bool: ...
+    def select(self, wire: int, values: int, residual: int, count: int, kept: int, /) -> None:
+        """Add `values` to `residual`, and move its largest to `wire`: numbers, then indices."""
+    def project(
+        self, left: int, values: int, residual: int, right: int, shape: tuple[int, int, int], /
+    ) -> None:
+        """`shape` is the rows, the columns and the rank."""
+    def project_back(
+        self, right: int, residual: int, left: int, shape: tuple[int, int, int], /
+    ) -> None: ...
+    def expand(
+        self,
+        values: int,
+        residual: int,
+        left: int,
+        right: int,
+        own: int,
+        shape: tuple[int, int, int],
+        /,
+    ) -> None: ...
+
 def shm_file_size(slots: int, /) -> int:
     """The size of the file for a link with up to 64 slots of 32 KiB."""
 
