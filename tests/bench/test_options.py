@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from ringway._bench import catalog, mpi
+from ringway._bench import catalog, mpi, tables
 from ringway._bench.options import Options, make_plans, parse_sizes
 from ringway._core.errors import UsageError
 
@@ -61,6 +61,43 @@ def test_a_task_has_a_job_for_each_backend_and_a_collective_shares_one():
     assert jobs("barrier") == [(1, "ringway+gloo"), (2, "ringway+gloo")]
 
 
+@pytest.mark.parametrize(
+    ("flags", "runs"),
+    [
+        ({}, "ringway, gloo"),
+        ({"overlap": "DDP, full"}, "ringway, gloo, ringway full, gloo full"),
+        ({"compression": "none,half", "backend": "gloo"}, "gloo, gloo ddp fp16"),
+        ({"overlap": "full", "baseline": "flat"}, "ringway full, gloo flat"),
+        ({"backend": "gloo,ringway", "baseline": "ddp"}, "ringway, gloo"),
+        (
+            {"overlap": "full", "compression": "int8,topk:1%,topk", "baseline": "ddp"},
+            "ringway full int8, ringway full topk:0.01, gloo",
+        ),
+        ({"sync": "local,neighbors", "backend": "gloo"}, "gloo local:8, gloo neighbours"),
+        (
+            {"overlap": "flat,full", "compression": "none,sign", "backend": "gloo"},
+            "gloo flat, gloo full, gloo full sign",
+        ),
+        (
+            {"overlap": "none,full", "sync": "local:4,allreduce", "backend": "gloo"},
+            "gloo none, gloo full, gloo local:4",
+        ),
+    ],
+)
+def test_the_runs_of_a_task(flags, runs):
+    made = plans("digits", **flags)
+    assert ", ".join(tables.label(*plan.backends, plan.way) for plan in made) == runs
+
+
+def test_the_overlap_benchmark_has_a_job_for_each_model_and_always_a_floor():
+    convnet, transformer = plans("overlap")
+    assert (convnet.model, transformer.model) == ("convnet", "transformer")
+    assert (convnet.bandwidth, convnet.batch) == (10**9, 32)
+    (plan,) = plans("overlap", model="CNN", overlap="full,ddp_tuned", bandwidth="none")
+    assert (plan.contenders, plan.bandwidth) == (("floor", "ddp-tuned", "full"), None)
+    assert plans("overlap", transport="shm")[0].bandwidth is None
+
+
 def test_the_default_comparison(with_mpi):
     (plan,) = plans("allreduce")
     assert plan.backends == ("ringway", "gloo", "mpi4py")
@@ -108,6 +145,25 @@ def test_the_transport_flag_overrides_the_variable(monkeypatch):
         ("digits", {"target": 97.5}, "at most 1, not 97.5"),
         ("digits", {"target": float("nan")}, "--target"),
         ("digits", {"seed": -1}, "--seed"),
+        ("digits", {"overlap": "ddp-tuned"}, "--overlap must be one of ddp, flat, backward"),
+        ("digits", {"overlap": ""}, "not ''"),
+        ("digits", {"compression": "int8,zip"}, "not 'zip'"),
+        ("digits", {"compression": "topk:5"}, "at most 1"),
+        ("digits", {"sync": "local", "overlap": "ddp"}, "cannot be used with overlap ddp"),
+        ("digits", {"sync": "local", "compression": "int8"}, "with compression int8"),
+        ("digits", {"overlap": "flat", "compression": "none,int8"}, "flat takes no --compression"),
+        ("digits", {"baseline": "gloo"}, "--baseline must be one of"),
+        ("digits", {"batch": 8}, "--batch is for overlap"),
+        ("ddp-step", {"overlap": "full"}, "not for ddp-step"),
+        ("overlap", {"workers": "1,2"}, "at least 2 workers"),
+        ("overlap", {"backend": "gloo"}, "pick contenders with --overlap"),
+        ("overlap", {"compression": "int8"}, "not for overlap"),
+        ("overlap", {"model": "resnet"}, "--model must be one of convnet, transformer"),
+        ("overlap", {"batch": 0}, "--batch must be from 1"),
+        ("overlap", {"batch": 4096, "workers": "64"}, "or a smaller --batch"),
+        ("overlap", {"buckets": "1,25"}, "such as 1MiB"),
+        ("overlap", {"buckets": "8M-1M"}, "--buckets must be from"),
+        ("overlap", {"buckets": "1M", "overlap": "ddp"}, "--buckets is for ddp-tuned"),
         ("allreduce", {"epochs": 1}, "not for allreduce"),
         ("allreduce", {"budget": float("inf")}, "--budget"),
         ("allreduce", {"sizes": "0"}, "from 1 B to 16 GiB"),

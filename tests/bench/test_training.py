@@ -10,7 +10,7 @@ import pytest
 import torch
 from support import tools
 
-from ringway._bench import idx, records
+from ringway._bench import idx, records, tables
 from ringway._bench.tasks import TASKS
 from ringway._bench.training import deal
 
@@ -29,6 +29,41 @@ def test_digits_is_the_default_and_backends_train_it_alike(bench, tmp_path):
     # Two ranks' sum is the same in either order.
     assert [point.quality for point in gloo.training.curve] == [*before, last]
     assert ringway.training.learning_rate == pytest.approx(1e-3 * 2**0.5)
+
+
+def test_a_codec_against_a_baseline(bench, tmp_path):
+    done = bench("--overlap full --compression int8 --baseline flat --target 0.8 --results out")
+    theirs, ours = sorted(map(records.load, (tmp_path / "out").iterdir()), key=lambda r: r.backend)
+    assert [(r.backend, r.overlap, r.compression, r.sync, r.status) for r in (ours, theirs)] == [
+        ("ringway", "full", "int8", "allreduce", "reached"),
+        ("gloo", "flat", "none", "allreduce", "reached"),
+    ]
+    weights = sum(parameter.numel() for parameter in TASKS["digits"].model().parameters())
+    assert weights < ours.bytes_sent < 2 * weights
+    assert ours.split.compute > 0
+    assert (theirs.split, theirs.bytes_sent) == (None, None)
+
+    _, heading, first, last = done.stdout.strip().splitlines()
+    assert heading.split()[:6] == ["workers", "links", "backend", "overlap", "compression", "time"]
+    assert float(first.split()[-1][:-1]) == pytest.approx(theirs.seconds / ours.seconds, rel=0.01)
+    assert last.split()[2:5] == ["gloo", "flat", "none"]
+
+
+@pytest.mark.slow
+def test_every_way_trains_and_the_exact_ones_alike(bench):
+    overlaps, syncs = "ddp,flat,none,backward,full,stale", "allreduce,local:4,neighbours"
+    done = bench(f"--backend ringway --overlap {overlaps} --sync {syncs} --epochs 4 --json")
+    qualities = {tables.label("", records.Record(**r)).strip(): r["quality"] for r in done.records}
+    for exact in ("flat", "none", "backward", "full"):
+        assert qualities[exact] == pytest.approx(qualities[""], abs=1.5 / 360)
+    assert min(qualities[name] for name in ("stale", "local:4", "neighbours")) > 0.8
+
+
+@pytest.mark.slow
+def test_compression_under_ddp_uses_the_hook(bench):
+    done = bench("--backend ringway --compression none,bf16 --epochs 1 --json")
+    whole, half = (record["bytes_sent"] for record in done.records)
+    assert half == pytest.approx(whole / 2, rel=0.02)
 
 
 def test_a_missed_target_on_a_terminal():
@@ -87,7 +122,7 @@ def test_an_epoch_deals_out_every_sample_evenly(samples, workers):
     assert dealt.numel() - samples < 100 * workers
 
 
-def test_evaluation_scores_each_sample_once_when_shards_are_uneven(tmp_path):
+def test_evaluation_scores_each_sample_once_on_uneven_shards_with_rank_0s_buffers(tmp_path):
     script = tmp_path / "evaluate.py"
     script.write_text(
         "import torch, torch.distributed as dist\n"
@@ -95,7 +130,9 @@ def test_evaluation_scores_each_sample_once_when_shards_are_uneven(tmp_path):
         "dist.init_process_group('gloo')\n"
         "guesses = torch.eye(2)[torch.arange(1003) % 2]\n"
         "held_out = tasks.Samples(guesses, torch.zeros(1003).long())\n"
-        "quality = training.evaluate(tasks.TASKS['digits'], torch.nn.Identity(), held_out)\n"
+        "model = torch.nn.BatchNorm1d(2)\n"
+        "model.running_mean[1] = 5 * dist.get_rank()\n"
+        "quality = training.evaluate(tasks.TASKS['digits'], model, held_out)\n"
         "assert quality == 502 / 1003, quality\n"
         "dist.barrier()\n"
         "dist.destroy_process_group()\n"
@@ -116,6 +153,20 @@ def test_fashion_mnist_is_the_published_data(fashion_mnist):
     assert training.inputs.shape == (60_000, 784)
     assert (training.inputs.min(), training.inputs.max()) == (0, 1)
     assert held_out.labels.bincount().tolist() == [1000] * 10
+
+
+def test_the_convnet_sees_the_same_images_with_a_margin(fashion_mnist):
+    (_, plain), (_, padded) = (
+        TASKS[name].data(fashion_mnist) for name in ("fashion-mnist", "fashion-mnist-convnet")
+    )
+    assert torch.equal(padded.inputs[:, 0, 2:30, 2:30].flatten(1), plain.inputs)
+    assert padded.inputs.count_nonzero() == plain.inputs.count_nonzero()
+    assert TASKS["fashion-mnist-convnet"].model()(padded.inputs[:2]).shape == (2, 10)
+
+
+def test_the_convnets_rate_peaks_a_fifth_into_an_epoch():
+    rates = [TASKS["fashion-mnist-convnet"].rate(step, 10) for step in range(10)]
+    assert rates == pytest.approx([0.5, 1, *(eighths / 8 for eighths in range(8, 0, -1))])
 
 
 def test_another_data_sets_files_are_refused(bench, fashion_mnist):

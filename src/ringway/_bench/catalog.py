@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ringway._core import methods
 from ringway._core.errors import UsageError
 
-TASKS = ("digits", "mnist", "fashion-mnist")
+TASKS = ("digits", "mnist", "fashion-mnist", "fashion-mnist-convnet")
 DDP_STEP = "ddp-step"
+OVERLAP = "overlap"
 COLLECTIVES = (
     "allreduce",
     "reduce",
@@ -21,10 +23,16 @@ COLLECTIVES = (
 )
 ROOTED = ("reduce", "broadcast", "gather", "scatter")
 OF_THE_WATCH = ("failures", "watch-cost")
-BENCHMARKS = (*TASKS, DDP_STEP, *COLLECTIVES, *OF_THE_WATCH)
+BENCHMARKS = (*TASKS, DDP_STEP, OVERLAP, *COLLECTIVES, *OF_THE_WATCH)
 
 TORCH_BACKENDS = ("ringway", "gloo")
 BACKENDS = (*TORCH_BACKENDS, "mpi4py", "tcp")
+
+FLOOR, FLAT, DDP, TUNED_DDP = "floor", "flat", "ddp", "ddp-tuned"
+OVERLAPS = (DDP, FLAT, *methods.OVERLAPS)  # For a task.
+ON_GLOO = (FLAT, DDP, TUNED_DDP)
+CONTENDERS = (FLOOR, *ON_GLOO, "none", "backward", "full", "stale")
+MODELS = ("convnet", "transformer")
 
 
 class Dtype(NamedTuple):
@@ -47,6 +55,9 @@ DTYPES = {
 _ALIASES = {
     "bcast": "broadcast",
     "ddp": DDP_STEP,
+    "tuned": TUNED_DDP,
+    "conv": "convnet",
+    "cnn": "convnet",
     "mpi": "mpi4py",
     "float": "float32",
     "fp32": "float32",
@@ -66,6 +77,15 @@ def resolve(text: str, names: Iterable[str], what: str) -> str:
     if name is None or name not in names:
         raise UsageError(f"{what} must be one of {', '.join(names)}, not {text!r}")
     return name
+
+
+def resolve_all(text: str, names: Iterable[str], what: str) -> tuple[str, ...]:
+    """Those that a comma list spells, each once."""
+    return tuple(dict.fromkeys(resolve(item, names, what) for item in text.split(",")))
+
+
+def data_set(task: str) -> str:
+    return task.removesuffix("-convnet")
 
 
 def _bare(name: str) -> str:

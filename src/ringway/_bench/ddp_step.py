@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ringway._bench.events import Event, Result
+from ringway._bench.models import MNIST_WIDTHS, mlp
 from ringway._bench.peers import TorchPeer
 from ringway._bench.plan import Plan
 from ringway._bench.rounds import Trial, compare
-from ringway._bench.tasks import MNIST_WIDTHS, Samples, mlp
+from ringway._bench.tasks import Samples
 
 _BATCH = 32
 _DISTINCT_BATCHES = 16

@@ -51,11 +51,12 @@ class Display:
 
     def started(self, plan: Plan) -> None:
         self._plan, self._printed, self._headed = plan, -math.inf, False
-        self.note(f"{tables.title(plan)}: {', '.join(plan.backends)}")
+        names = plan.contenders or [tables.label(name, plan.way) for name in plan.backends]
+        self.note(f"{tables.title(plan)}: {', '.join(names)}")
         # Nothing is drawn during a micro-benchmark, which drawing would disturb.
         if plan.benchmark in catalog.TASKS and self._console.is_interactive:
             self._bar.update(
-                self._row, description=plan.backends[0], total=1, completed=0, state="starting"
+                self._row, description=names[0], total=1, completed=0, state="starting"
             )
             self._bar.start()
 
@@ -74,12 +75,15 @@ class Display:
             self._runs += comparison
         for record in comparison:
             if record.error:
-                self.note(f"  {record.backend} failed: {record.error}")
+                self.note(f"  {tables.label(record.backend, record)} failed: {record.error}")
             elif record.training:
                 self.note(f"  {record.status}: {record.quality:.2%} after {record.seconds:.2f} s")
 
         if self._as_json:
             print(*(record.model_dump_json() for record in comparison), sep="\n", flush=True)
+        elif self._plan.benchmark == catalog.OVERLAP:
+            if rows := list(tables.contest(comparison)):
+                print("", tables.title(self._plan), *rows, sep="\n", flush=True)
         elif rows := list(tables.rows(self._plan, comparison)):
             if not self._headed:
                 self._headed = True

@@ -18,13 +18,19 @@ class Progress(BaseModel):
     target: float
 
 
+class Note(BaseModel):
+    """What a long micro-benchmark is at."""
+
+    text: str
+
+
 class Result(BaseModel):
     """The records of one comparison, one for each backend that took part."""
 
     records: list[Record]
 
 
-Event = Progress | Result
+Event = Progress | Note | Result
 _ADAPTER: TypeAdapter[Event] = TypeAdapter(Event)
 
 

@@ -8,8 +8,8 @@ from itertools import product
 
 import psutil
 
-from ringway._bench import catalog, mpi
-from ringway._bench.plan import Plan
+from ringway._bench import catalog, mpi, ways
+from ringway._bench.plan import Plan, Way
 from ringway._core import settings
 from ringway._core.cores import usable_cores
 from ringway._core.errors import UsageError
@@ -19,8 +19,15 @@ MOST_WORKERS = 64
 LARGEST_SIZE = 16 * 2**30
 LONGEST_BUDGET = 3600
 DEFAULT_SIZES = "8,64,1K,4K,16K,64K,256K,1M,4M,16M,64M,128M"
+LARGEST_BATCH = 4096
 _COLLECTIVE_BUDGET = 0.3
 _DDP_STEP_BUDGET = 3.0
+_OVERLAP_BUDGET = 15.0
+_OVERLAP_BANDWIDTH = "1gbit"
+_OVERLAP_BATCH = 32
+_OVERLAP_BUCKETS = "256KiB-8MiB"
+_BYTES_FOR_A_CONTENDER = 64 * 2**20  # Weights, momentum, gradients and buckets.
+_BYTES_FOR_A_SAMPLE = 3 * 2**20  # Activations.
 _LONGEST_DEFAULT_TRANSFER = 0.25  # Seconds on a shaped link.
 _BYTES_FOR_PYTORCH = 160 * 2**20  # What a rank holds before it has any buffer.
 
@@ -40,6 +47,13 @@ class Options:
     epochs: int | None = None
     target: float | None = None
     seed: int | None = None
+    overlap: str | None = None
+    compression: str | None = None
+    sync: str | None = None
+    baseline: str | None = None
+    model: str | None = None
+    batch: int | None = None
+    buckets: str | None = None
 
 
 def make_plans(options: Options, note: Callable[[str], None]) -> list[Plan]:
@@ -51,17 +65,13 @@ def make_plans(options: Options, note: Callable[[str], None]) -> list[Plan]:
     transport = settings.transport()
     if options.transport is not None:
         transport = catalog.resolve(options.transport, settings.TRANSPORTS, "--transport")
-    bandwidths: list[int | None] = [None]
-    if options.bandwidth is not None:
-        bandwidths = list(dict.fromkeys(map(parse_bandwidth, options.bandwidth.split(","))))
-        if transport in ("shm", "mpi"):
-            raise UsageError(f"--bandwidth shapes TCP links, which transport {transport} avoids")
+    bandwidths = _bandwidths(options.bandwidth, benchmark, transport)
     if transport == "mpi" and mpi.mpiexec() is None:
         raise UsageError(f"transport mpi needs mpi4py and mpiexec; try `{mpi.INSTALL}`")
     dtype = catalog.resolve(options.dtype or "float32", catalog.DTYPES, "--dtype")
     worker_counts = _worker_counts(options.workers)
-    if benchmark == "sendrecv" and 1 in worker_counts:
-        raise UsageError("sendrecv needs at least 2 workers, not 1")
+    if benchmark in ("sendrecv", catalog.OVERLAP) and 1 in worker_counts:
+        raise UsageError(f"{benchmark} needs at least 2 workers, not 1")
 
     note = cache(note)  # Each is said once in a sweep.
     plans: list[Plan] = []
@@ -95,8 +105,12 @@ def _complete(plan: Plan, backends: tuple[str, ...], options: Options) -> Iterat
     threads = max(1, usable_cores() // plan.workers)
     if plan.benchmark in catalog.TASKS:
         recipe = {"epochs": options.epochs, "target": options.target, "seed": options.seed or 0}
-        for backend in backends:
-            yield plan.model_copy(update={"backends": (backend,), "threads": threads, **recipe})
+        for backend, way in _runs(backends, options):
+            yield plan.model_copy(
+                update={"backends": (backend,), "threads": threads, "way": way, **recipe}
+            )
+    elif plan.benchmark == catalog.OVERLAP:
+        yield from _contests(plan.model_copy(update={"threads": threads}), options)
     elif plan.benchmark == catalog.DDP_STEP:
         budget = options.budget or _DDP_STEP_BUDGET
         yield plan.model_copy(update={"backends": backends, "threads": threads, "budget": budget})
@@ -106,16 +120,69 @@ def _complete(plan: Plan, backends: tuple[str, ...], options: Options) -> Iterat
         yield plan.model_copy(update={"backends": backends, "budget": budget, "counts": counts})
 
 
+def _runs(backends: tuple[str, ...], options: Options) -> list[tuple[str, Way]]:
+    """A task's backends and ways at one setting. A baseline comes last."""
+    baseline = []
+    if options.baseline is not None:
+        name = catalog.resolve(options.baseline, catalog.OVERLAPS, "--baseline")
+        baseline = [("gloo", Way(overlap=name))]
+        backends = backends[:1] if options.backend is None else backends
+    chosen = ways.for_a_task(options.overlap, options.compression, options.sync)
+    runs = [(backend, way) for way in chosen for backend in backends]
+    return [run for run in runs if run not in baseline] + baseline
+
+
+def _contests(plan: Plan, options: Options) -> Iterator[Plan]:
+    """The overlap benchmark has a job for each model."""
+    contenders = ways.contenders(options.overlap)
+    if options.buckets is not None and catalog.TUNED_DDP not in contenders:
+        raise UsageError(f"--buckets is for {catalog.TUNED_DDP}, which --overlap leaves out")
+    buckets = parse_sizes(
+        _OVERLAP_BUCKETS if options.buckets is None else options.buckets, "--buckets"
+    )
+    if min(buckets) < 2**10:
+        raise UsageError(f"--buckets must be 1 KiB or more, such as 1MiB, not {options.buckets!r}")
+    models = ",".join(catalog.MODELS) if options.model is None else options.model
+    for model in catalog.resolve_all(models, catalog.MODELS, "--model"):
+        yield plan.model_copy(
+            update={
+                "backends": catalog.TORCH_BACKENDS,
+                "model": model,
+                "batch": options.batch or _OVERLAP_BATCH,
+                "contenders": contenders,
+                "buckets": tuple(dict.fromkeys(buckets)),
+                "budget": options.budget or _OVERLAP_BUDGET,
+            }
+        )
+
+
+def _bandwidths(text: str | None, benchmark: str, transport: str) -> list[int | None]:
+    avoids_tcp = transport in ("shm", "mpi")
+    if text is None:
+        text = _OVERLAP_BANDWIDTH if benchmark == catalog.OVERLAP and not avoids_tcp else "none"
+    rates = [
+        None if item.strip().lower() in ("none", "unshaped") else parse_bandwidth(item)
+        for item in text.split(",")
+    ]
+    if avoids_tcp and any(rates):
+        raise UsageError(f"--bandwidth shapes TCP links, which transport {transport} avoids")
+    return list(dict.fromkeys(rates))
+
+
 def _refuse_foreign_flags(benchmark: str, options: Options) -> None:
     sized = [name for name in catalog.COLLECTIVES if name != "barrier"]
     for flags, takers in (
         (("sizes", "dtype"), sized),
-        (("budget",), (catalog.DDP_STEP, *catalog.COLLECTIVES)),
-        (("epochs", "target", "seed"), catalog.TASKS),
+        (("budget",), (catalog.DDP_STEP, catalog.OVERLAP, *catalog.COLLECTIVES)),
+        (("epochs", "target", "seed", "compression", "sync", "baseline"), catalog.TASKS),
+        (("overlap",), (*catalog.TASKS, catalog.OVERLAP)),
+        (("model", "batch", "buckets"), (catalog.OVERLAP,)),
     ):
         for flag in flags:
             if getattr(options, flag) is not None and benchmark not in takers:
                 raise UsageError(f"--{flag} is for {', '.join(takers)}, not for {benchmark}")
+    if benchmark == catalog.OVERLAP and options.backend is not None:
+        raise UsageError("overlap sets each contender's backend; pick contenders with --overlap")
 
 
 def _refuse_out_of_range(options: Options) -> None:
@@ -127,6 +194,8 @@ def _refuse_out_of_range(options: Options) -> None:
         raise UsageError(f"--target must be above 0 and at most 1, not {options.target:g}")
     if options.epochs is not None and options.epochs < 1:
         raise UsageError(f"--epochs must be at least 1, not {options.epochs}")
+    if options.batch is not None and not 1 <= options.batch <= LARGEST_BATCH:
+        raise UsageError(f"--batch must be from 1 to {LARGEST_BATCH}, not {options.batch}")
     if options.seed is not None and not 0 <= options.seed < 2**32:
         raise UsageError(f"--seed must be from 0 to {2**32 - 1}, not {options.seed}")
 
@@ -136,13 +205,16 @@ def _refuse_too_large(plan: Plan) -> None:
     size *= catalog.DTYPES[plan.dtype].itemsize
     # Input, output and a backend's scratch copy; bare TCP has two of its own, up to twice as long.
     copies = 3 + 4 * ("tcp" in plan.backends)
-    needed = plan.workers * (_BYTES_FOR_PYTORCH + copies * size)
+    replicas = len(plan.contenders) + len(plan.buckets) * (catalog.TUNED_DDP in plan.contenders)
+    models = replicas * _BYTES_FOR_A_CONTENDER + plan.batch * _BYTES_FOR_A_SAMPLE
+    needed = plan.workers * (_BYTES_FOR_PYTORCH + copies * size + models)
     available = psutil.virtual_memory().available
     if needed > available:
         raise UsageError(
             f"{plan.benchmark} with --workers {plan.workers} needs about {format_size(needed)} of "
             f"memory, and {format_size(available)} is available; ask for fewer workers"
             + (" or smaller --sizes" if size else "")
+            + (" or a smaller --batch" if plan.batch else "")
         )
 
 
@@ -207,7 +279,7 @@ def _counts(plan: Plan, text: str | None) -> tuple[int, ...]:
     return tuple(dict.fromkeys(max(1, size // unit) for size in sizes))
 
 
-def parse_sizes(text: str) -> list[int]:
+def parse_sizes(text: str, flag: str = "--sizes") -> list[int]:
     """Bytes from a comma list of sizes and ranges. `1M-8M` doubles from one end to the other."""
     sizes = []
     for item in text.split(","):
@@ -215,7 +287,7 @@ def parse_sizes(text: str) -> list[int]:
         size, last = ends[0], ends[-1]
         if not 1 <= size <= last <= LARGEST_SIZE:
             raise UsageError(
-                f"--sizes must be from 1 B to {format_size(LARGEST_SIZE)}, and a range must "
+                f"{flag} must be from 1 B to {format_size(LARGEST_SIZE)}, and a range must "
                 f"rise, as 8-64KiB does; not {item!r}"
             )
         while size < last:

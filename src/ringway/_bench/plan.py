@@ -5,6 +5,18 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 
+class Way(BaseModel):
+    """How the ranks keep in step, spelt as in a record."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    overlap: str = "ddp"
+    compression: str = "none"
+    sync: str = "allreduce"
+    bucket: int | None = None  # Bytes, for a tuned DDP.
+    bucket_view: bool | None = None
+
+
 class Plan(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -20,7 +32,14 @@ class Plan(BaseModel):
     counts: tuple[int, ...] = ()  # Elements in a chunk, one entry for each size.
     dtype: str = "float32"
 
+    # The overlap benchmark.
+    model: str = ""
+    batch: int = 0
+    contenders: tuple[str, ...] = ()
+    buckets: tuple[int, ...] = ()  # The sizes from which DDP's best is picked.
+
     # Tasks. None leaves the task's own value.
+    way: Way | None = None
     data_dir: Path | None = None
     epochs: int | None = None
     target: float | None = None

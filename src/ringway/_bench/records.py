@@ -1,8 +1,10 @@
 """What a run leaves behind: a record, kept as one JSON file."""
 
 import platform
+import statistics
 import tempfile
 import uuid
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -54,6 +56,42 @@ class Traffic(BaseModel):
     busbw: float
 
 
+class Split(BaseModel):
+    """The seconds of a step on rank 0. Hidden communication ran beside the other three."""
+
+    data: float
+    compute: float
+    exposed: float
+    hidden: float
+
+    @classmethod
+    def mean(cls, steps: Sequence["Split"]) -> "Split | None":
+        if not steps:
+            return None
+        parts = cls.model_fields
+        return cls(**{part: statistics.fmean(getattr(s, part) for s in steps) for part in parts})
+
+
+class Estimate(BaseModel):
+    """A figure, and half the width of its 95% interval."""
+
+    value: float
+    margin: float
+
+
+class Contest(BaseModel):
+    """A contender's part in the overlap benchmark. None where there is nothing to compare with."""
+
+    model: str
+    batch: int  # On each worker.
+    bucket: int | None = None  # Bytes, for the tuned DDP.
+    bucket_view: bool | None = None
+    overhead: Estimate | None = None  # Seconds a step above the floor.
+    removed: Estimate | None = None  # The share of flat's overhead.
+    of_best_ddp: Estimate | None = None  # This step's time over that of the faster DDP.
+    memory: int | None = None  # The peak of live bytes, on the rank where it is highest.
+
+
 class Evaluation(BaseModel):
     epoch: int
     seconds: float
@@ -94,10 +132,16 @@ class Record(BaseModel):
     quality: float | None = None
     bandwidth: int | None = None
     threads: int
+    overlap: str | None = None
+    compression: str | None = None
+    sync: str | None = None
+    split: Split | None = None
+    bytes_sent: int | None = None  # By rank 0, in a mean step.
     error: str | None = None
     traffic: Traffic | None = None
     timing: Timing | None = None
     training: Training | None = None
+    contest: Contest | None = None
     ending: Ending | None = None
     watch_share: float | None = None
     id: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern=r"^[0-9a-f]{32}$")
@@ -106,6 +150,8 @@ class Record(BaseModel):
 
     @classmethod
     def of(cls, plan: Plan, backend: str, transport: str, status: Status, **more: Any) -> "Record":
+        if plan.way:
+            more |= plan.way.model_dump(include={"overlap", "compression", "sync"})
         return cls(
             task=plan.benchmark,
             backend=backend,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from ringway._bench import events, idx, mpi, records
+from ringway._bench import catalog, events, idx, mpi, records
 from ringway._bench.plan import Plan
 from ringway._bench.records import Record
 from ringway._launch.job import Job
@@ -34,7 +34,7 @@ def run_plans(
     """Run every plan. One that fails leaves failed records, and the rest still run."""
     if results is not None:
         records.prepare(results)
-    data_set = idx.DATA_SETS.get(plans[0].benchmark)
+    data_set = idx.DATA_SETS.get(catalog.data_set(plans[0].benchmark))
     folder = idx.locate(data_set, data_dir, observer.note) if data_set else None
     return [
         record
@@ -58,6 +58,8 @@ def _run(plan: Plan, observer: Observer, results: Path | None) -> list[Record]:
         match events.parse(line):
             case events.Progress() as progress:
                 observer.progressed(progress)
+            case events.Note() as note:
+                observer.note(f"  {note.text}")
             case events.Result() as result:
                 keep(result.records)
             case None:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 
 from ringway._bench import catalog
-from ringway._bench.plan import Plan
-from ringway._bench.records import Record
+from ringway._bench.plan import Plan, Way
+from ringway._bench.records import Estimate, Record
 from ringway._core.cores import usable_cores
-from ringway._core.units import format_bandwidth
+from ringway._core.units import format_bandwidth, format_size
 
 # The widths are fixed, since rows are printed as they are measured.
 _COLLECTIVE_COLUMNS = {
@@ -28,7 +28,19 @@ _RATIO_WIDTH = 9
 def title(plan: Plan) -> str:
     workers = f"{_plural(plan.workers, 'worker')} on {_plural(usable_cores(), 'core')}"
     links = f", {format_bandwidth(plan.bandwidth)} links" if plan.bandwidth else ""
-    return f"{plan.benchmark}, {workers}{links}"
+    model = f", {plan.model} at batch {plan.batch}" if plan.model else ""
+    return f"{plan.benchmark}{model}, {workers}{links}"
+
+
+def label(backend: str, way: Way | Record | None) -> str:
+    """A backend, and how its ranks keep in step unless that is plain DDP."""
+    if way is None or way.overlap is None:
+        return backend
+    if way.sync != "allreduce":
+        return f"{backend} {way.sync}"
+    if way.compression != "none":
+        return f"{backend} {way.overlap} {way.compression}"
+    return backend if way.overlap == catalog.DDP else f"{backend} {way.overlap}"
 
 
 def heading(plan: Plan) -> str:
@@ -54,25 +66,98 @@ def rows(plan: Plan, comparison: list[Record]) -> Iterable[str]:
         yield _line(plan, cells)
 
 
-def times_to_target(records: list[Record]) -> Iterable[str]:
-    """A task's runs, with a row for each setting and the backends side by side."""
-    backends = list(dict.fromkeys(record.backend for record in records))
-    settings: dict[tuple[int | None, int], list[Record]] = {}
-    for record in records:
-        settings.setdefault((record.bandwidth, record.workers), []).append(record)
+def contest(comparison: list[Record]) -> Iterable[str]:
+    """The overlap benchmark's row for each contender."""
+    table = [
+        [
+            *("contender", "backend", "step (ms)", "overhead (ms)", "removed (%)"),
+            *("vs best DDP (%)", "exposed (ms)", "memory (MiB)", "#wrong"),
+        ]
+    ]
+    notes = []
+    for record in comparison:
+        entry, timing = record.contest, record.timing
+        if entry is None or timing is None or record.seconds is None:
+            return
+        table.append(
+            [
+                str(record.overlap),
+                record.backend,
+                f"{record.seconds * 1e3:.1f}",
+                _estimate(entry.overhead, 1e3),
+                _estimate(entry.removed, 100),
+                _estimate(entry.of_best_ddp, 100, origin=1),
+                f"{record.split.exposed * 1e3:.1f}" if record.split else "-",
+                f"{entry.memory / 2**20:.1f}" if entry.memory else "-",
+                "-" if record.overlap == catalog.FLOOR else str(timing.wrong),
+            ]
+        )
+        if entry.bucket:
+            views = "with" if entry.bucket_view else "without"
+            notes.append(
+                f"{record.overlap}: buckets of {format_size(entry.bucket)}, {views} views."
+            )
+    yield from _aligned(table)
+    assert timing is not None
+    rounds = f"{len(timing.rounds)} rounds of {timing.calls} steps; ± gives 95% intervals."
+    yield " ".join([rounds, *notes])
 
-    table = [["workers", "links", *backends, *(f"vs {name}" for name in backends[1:])]]
-    for (bandwidth, workers), runs in settings.items():
-        links = format_bandwidth(bandwidth) if bandwidth else "unshaped"
-        ratios = [_speedup(runs[0], other) for other in runs[1:]]
-        table.append([str(workers), links, *map(_outcome, runs), *ratios])
+
+def times_to_target(records: list[Record]) -> Iterable[str]:
+    """A task's runs. Those at one setting, of workers and links, are set against each other."""
+    settings: dict[tuple[str, str], list[Record]] = {}
+    for record in records:
+        links = format_bandwidth(record.bandwidth) if record.bandwidth else "unshaped"
+        settings.setdefault((str(record.workers), links), []).append(record)
 
     targets = {record.training.target for record in records if record.training}
     goal = f"{targets.pop() * 100:g}% held-out accuracy" if targets else "its target"
     yield f"{records[0].task}: time to {goal}"
+    plain = all(label(record.backend, record) == record.backend for record in records)
+    yield from _aligned((_backends_side_by_side if plain else _a_row_for_each_run)(settings))
+
+
+def _backends_side_by_side(settings: dict[tuple[str, str], list[Record]]) -> list[list[str]]:
+    backends = list(dict.fromkeys(run.backend for runs in settings.values() for run in runs))
+    table = [["workers", "links", *backends, *(f"vs {name}" for name in backends[1:])]]
+    for setting, runs in settings.items():
+        ratios = [_speedup(runs[0], other) for other in runs[1:]]
+        table.append([*setting, *map(_outcome, runs), *ratios])
+    return table
+
+
+def _a_row_for_each_run(settings: dict[tuple[str, str], list[Record]]) -> list[list[str]]:
+    """Each is set against the last of its setting. A column with nothing to say is left out."""
+    dull = {"compression": "none", "sync": "allreduce"}
+    heading = ["workers", "links", "backend", "overlap", *dull, "time"]
+    table = [[*heading, "exposed (ms)", "sent a step", "vs last"]]
+    for setting, runs in settings.items():
+        for run in runs:
+            overlap = run.overlap if run.sync == dull["sync"] else "-"
+            table.append(
+                [
+                    *(*setting, run.backend, str(overlap), str(run.compression), str(run.sync)),
+                    _outcome(run),
+                    f"{run.split.exposed * 1e3:.1f}" if run.split else "-",
+                    format_size(run.bytes_sent) if run.bytes_sent else "-",
+                    "-" if run is runs[-1] else _speedup(run, runs[-1]),
+                ]
+            )
+    columns = [c for c in zip(*table, strict=True) if set(c[1:]) != {dull.get(c[0], "-")}]
+    return [list(cells) for cells in zip(*columns, strict=True)]
+
+
+def _aligned(table: list[list[str]]) -> Iterable[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for cells in table:
         yield "   ".join(cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
+
+
+def _estimate(estimate: Estimate | None, scale: float, origin: float = 0) -> str:
+    if estimate is None:
+        return "-"
+    value, spread = (estimate.value - origin) * scale, estimate.margin * scale
+    return f"{value:{'+' if origin else ''}.1f} ± {spread:.1f}"
 
 
 def _outcome(run: Record) -> str:

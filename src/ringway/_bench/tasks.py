@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -12,8 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from ringway._bench import idx
+from ringway._bench.models import IMAGE_SIDE, MNIST_WIDTHS, convnet, mlp
 
-MNIST_WIDTHS = (784, 1000, 1000, 10)
+_WARM_UP = 0.2  # Of an epoch.
 
 
 class Samples(NamedTuple):
@@ -43,29 +43,40 @@ class Task(Protocol):
 
     def optimizer(self, model: nn.Module, workers: int) -> torch.optim.Optimizer: ...
 
+    def rate(self, step: int, steps: int) -> float:
+        """The share of the optimizer's learning rate at a step, from 0, of an epoch's `steps`."""
+
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor: ...
 
     def score(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """One number for each sample. Higher is better."""
 
 
-def mlp(widths: tuple[int, ...]) -> nn.Module:
-    layers = [layer for shape in pairwise(widths) for layer in (nn.Linear(*shape), nn.ReLU())]
-    return nn.Sequential(*layers[:-1])
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Classifier:
-    """An MLP that Adam trains to an accuracy."""
+    """Trained to an accuracy."""
 
     load: Callable[[Path | None], tuple[Samples, Samples]]
-    widths: tuple[int, ...]
     target: float
     epochs: int
-    batch: int = 100
+    batch: int
 
     def data(self, folder: Path | None) -> tuple[Samples, Samples]:
         return self.load(folder)
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return nn.functional.cross_entropy(outputs, labels)
+
+    def score(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return outputs.argmax(dim=1) == labels
+
+
+@dataclass(frozen=True, kw_only=True)
+class Perceptron(Classifier):
+    """An MLP, under Adam at a constant rate."""
+
+    widths: tuple[int, ...] = MNIST_WIDTHS
+    batch: int = 100
 
     def model(self) -> nn.Module:
         return mlp(self.widths)
@@ -74,11 +85,26 @@ class Classifier:
         # A batch k times larger has gradient noise sqrt(k) times smaller, and Adam divides by it.
         return torch.optim.Adam(model.parameters(), lr=1e-3 * math.sqrt(workers), fused=True)
 
-    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(outputs, labels)
+    def rate(self, step: int, steps: int) -> float:
+        return 1.0
 
-    def score(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        return outputs.argmax(dim=1) == labels
+
+@dataclass(frozen=True, kw_only=True)
+class Convolutional(Classifier):
+    """The convolutional net, under SGD at a rate that rises and falls in each epoch."""
+
+    batch: int = 32
+
+    def model(self) -> nn.Module:
+        return convnet(channels=1)
+
+    def optimizer(self, model: nn.Module, workers: int) -> torch.optim.Optimizer:
+        rate = 0.025 * min(workers, 16)
+        return torch.optim.SGD(model.parameters(), rate, momentum=0.9, weight_decay=5e-4)
+
+    def rate(self, step: int, steps: int) -> float:
+        rising, falling = (step + 1) / _WARM_UP, (steps - step) / (1 - _WARM_UP)
+        return min(rising, falling, steps) / steps
 
 
 def _digits(_folder: Path | None) -> tuple[Samples, Samples]:
@@ -100,10 +126,21 @@ def _images(name: str, folder: Path | None) -> tuple[Samples, Samples]:
     return training, held_out
 
 
+def _padded_images(name: str, folder: Path | None) -> tuple[Samples, Samples]:
+    side = 28
+    margins = [(IMAGE_SIDE - side) // 2] * 4
+    training, held_out = (
+        Samples(nn.functional.pad(inputs.view(-1, 1, side, side), margins), labels)
+        for inputs, labels in _images(name, folder)
+    )
+    return training, held_out
+
+
 TASKS: dict[str, Task] = {
-    "digits": Classifier(_digits, (64, 512, 512, 10), target=0.975, epochs=100),
-    "mnist": Classifier(partial(_images, "mnist"), MNIST_WIDTHS, target=0.975, epochs=20),
-    "fashion-mnist": Classifier(
-        partial(_images, "fashion-mnist"), MNIST_WIDTHS, target=0.86, epochs=20
+    "digits": Perceptron(load=_digits, widths=(64, 512, 512, 10), target=0.975, epochs=100),
+    "mnist": Perceptron(load=partial(_images, "mnist"), target=0.975, epochs=20),
+    "fashion-mnist": Perceptron(load=partial(_images, "fashion-mnist"), target=0.86, epochs=20),
+    "fashion-mnist-convnet": Convolutional(
+        load=partial(_padded_images, "fashion-mnist"), target=0.89, epochs=3
     ),
 }

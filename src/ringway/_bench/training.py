@@ -1,4 +1,4 @@
-"""A rank's part in training a task to its target, under stock DDP on the default group."""
+"""A rank's part in training a task to its target, on the default group."""
 
 import math
 import time
@@ -7,12 +7,13 @@ from collections.abc import Iterator
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch.optim.lr_scheduler import LambdaLR
 
+from ringway._bench import learners
 from ringway._bench.events import Event, Progress, Result
 from ringway._bench.peers import transport_of
-from ringway._bench.plan import Plan
-from ringway._bench.records import Evaluation, Record, Status, Training
+from ringway._bench.plan import Plan, Way
+from ringway._bench.records import Evaluation, Record, Split, Status, Training
 from ringway._bench.tasks import TASKS, Samples, Task
 
 _SECONDS_BETWEEN_REPORTS = 0.25
@@ -30,8 +31,11 @@ def run(plan: Plan) -> Iterator[Event]:
     torch.manual_seed(plan.seed)
     shuffler = torch.Generator().manual_seed(plan.seed)
     model = task.model()
-    replica = DistributedDataParallel(model)
-    optimizer = task.optimizer(model, plan.workers)
+    group = dist.group.WORLD
+    assert group is not None
+    learner = learners.make(plan.way or Way(), model, task.optimizer(model, plan.workers), group)
+    per_epoch = math.ceil(len(samples.labels) / (task.batch * plan.workers))
+    scheduler = LambdaLR(learner.optimizer, lambda step: task.rate(step % per_epoch, per_epoch))
 
     curve: list[Evaluation] = []
     status: Status = "missed"
@@ -39,17 +43,18 @@ def run(plan: Plan) -> Iterator[Event]:
     steps = 0
     reported = -math.inf
     dist.barrier()
+    sent = learner.bytes_sent()
     start = time.perf_counter()
     for epoch in range(1, epoch_limit + 1):
         batches = deal(len(samples.labels), task.batch, plan.workers, shuffler)[dist.get_rank()]
         for step, batch in enumerate(batches, 1):
-            optimizer.zero_grad()
-            task.loss(replica(samples.inputs[batch]), samples.labels[batch]).backward()
-            optimizer.step()
+            learner.step(samples.inputs[batch], samples.labels[batch], task.loss)
+            scheduler.step()
             steps += 1
 
             last = step == len(batches)
             if last:
+                learner.finish()
                 quality = evaluate(task, model, held_out)
             seconds = time.perf_counter() - start
             if last or seconds - reported > _SECONDS_BETWEEN_REPORTS:
@@ -72,14 +77,21 @@ def run(plan: Plan) -> Iterator[Event]:
         target=target,
         epoch_limit=epoch_limit,
         batch=task.batch,
-        learning_rate=optimizer.defaults["lr"],
+        learning_rate=learner.optimizer.defaults["lr"],
         seed=plan.seed,
         steps=steps,
         curve=curve,
     )
-    transport = transport_of(replica.process_group)
     record = Record.of(
-        plan, backend, transport, status, seconds=seconds, quality=quality, training=training
+        plan,
+        backend,
+        transport_of(group),
+        status,
+        seconds=seconds,
+        quality=quality,
+        training=training,
+        split=Split.mean(learner.splits()),
+        bytes_sent=None if sent is None else ((learner.bytes_sent() or 0) - sent) // steps,
     )
     yield Result(records=[record])
 
@@ -95,6 +107,8 @@ def deal(samples: int, batch: int, workers: int, shuffler: torch.Generator) -> T
 @torch.no_grad()
 def evaluate(task: Task, model: nn.Module, held_out: Samples) -> float:
     """The mean score, with each sample scored once, by one rank. All ranks call this together."""
+    for buffer in model.buffers():  # Or each rank would score a model of its own.
+        dist.broadcast(buffer, 0)
     ours = slice(dist.get_rank(), None, dist.get_world_size())
     inputs, labels = (tensor[ours].split(_EVALUATION_BATCH) for tensor in held_out)
     total = torch.zeros(1, dtype=torch.float64)

@@ -68,7 +68,7 @@ def _main(seconds: float) -> None:
     import torch
     import torch.distributed as dist
 
-    from ringway._bench.tasks import MNIST_WIDTHS, mlp
+    from ringway._bench.models import MNIST_WIDTHS, mlp
 
     dist.init_process_group("ringway")
     model = torch.nn.parallel.DistributedDataParallel(mlp(MNIST_WIDTHS))

@@ -7,9 +7,11 @@ import typer
 from typer import Argument, Option
 
 from ringway._bench import catalog
+from ringway._core import methods
 
 _TASKS = "Tasks"
 _MICRO = "Micro-benchmarks"
+_OVERLAP = "The overlap benchmark"
 
 
 def bench(
@@ -37,7 +39,20 @@ def bench(
     ] = None,
     bandwidth: Annotated[
         str | None,
-        Option(metavar="RATE,...", help="Put each rank behind a link shaped to, say, 1gbit."),
+        Option(
+            metavar="RATE,...",
+            help="Put each rank behind a link shaped to, say, 1gbit.",
+            show_default="none, and 1gbit for overlap",
+        ),
+    ] = None,
+    overlap: Annotated[
+        str | None,
+        Option(
+            metavar="NAME,...",
+            help=f"For a task, from {', '.join(catalog.OVERLAPS)}. For overlap, the contenders: "
+            f"those, and {catalog.TUNED_DDP}.",
+            show_default="ddp, and all for overlap",
+        ),
     ] = None,
     results: Annotated[
         Path | None, Option(metavar="DIR", help="Store each record as a file in this folder.")
@@ -61,6 +76,63 @@ def bench(
         int | None,
         Option(metavar="N", help="Seeds the weights and the shuffling.", rich_help_panel=_TASKS),
     ] = None,
+    compression: Annotated[
+        str | None,
+        Option(
+            metavar="NAME,...",
+            help=f"From {', '.join(methods.COMPRESSIONS)}. With a number: topk:1%, powersgd:4.",
+            show_default="none",
+            rich_help_panel=_TASKS,
+        ),
+    ] = None,
+    sync: Annotated[
+        str | None,
+        Option(
+            metavar="NAME,...",
+            help=f"From {', '.join(methods.SYNCS)}. With the steps between averages: local:8.",
+            show_default="allreduce",
+            rich_help_panel=_TASKS,
+        ),
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="Set the runs against one on Gloo with this overlap, such as ddp, uncompressed.",
+            rich_help_panel=_TASKS,
+        ),
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option(
+            "--model",
+            "--models",
+            metavar="NAME,...",
+            help=f"From {', '.join(catalog.MODELS)}.",
+            show_default="both",
+            rich_help_panel=_OVERLAP,
+        ),
+    ] = None,
+    batch: Annotated[
+        int | None,
+        Option(
+            "--batch",
+            "--batch-size",
+            metavar="N",
+            help="Samples in a step, on each rank.",
+            show_default="32",
+            rich_help_panel=_OVERLAP,
+        ),
+    ] = None,
+    buckets: Annotated[
+        str | None,
+        Option(
+            metavar="SIZE,...",
+            help="The bucket sizes that ddp-tuned tries. One size skips the tuning.",
+            show_default="256KiB-8MiB",
+            rich_help_panel=_OVERLAP,
+        ),
+    ] = None,
     sizes: Annotated[
         str | None,
         Option(
@@ -83,14 +155,15 @@ def bench(
         float | None,
         Option(
             metavar="SECONDS",
-            help="Time each backend for about so long at each size.",
-            show_default="0.3, and 3 for ddp-step",
+            help="Time each backend or contender for about so long, at each size.",
+            show_default="0.3, 3 for ddp-step, and 15 for overlap",
             rich_help_panel=_MICRO,
         ),
     ] = None,
 ) -> None:
-    """Compare backends: the time to train a task, a DDP step, a collective, or a failure."""
+    """Measure the time to train a task, a step's overhead, a collective, or a failure."""
     # Here, so that other commands and --help do not wait for them.
+    from ringway._bench import of_the_watch
     from ringway._bench.display import Display
     from ringway._bench.options import Options, budget_alone, make_plans
     from ringway._bench.runner import run_plans
@@ -107,33 +180,21 @@ def bench(
         epochs=epochs,
         target=target,
         seed=seed,
+        overlap=overlap,
+        compression=compression,
+        sync=sync,
+        baseline=baseline,
+        model=model,
+        batch=batch,
+        buckets=buckets,
     )
     name = catalog.resolve(benchmark, catalog.BENCHMARKS, "the benchmark")
     if name in catalog.OF_THE_WATCH:
-        return _bench_the_watch(name, budget_alone(options), results, as_json=as_json)
+        for line in of_the_watch.lines(name, budget_alone(options), results, as_json=as_json):
+            print(line, flush=True)
+        return
     with Display(as_json=as_json) as display:
         plans = make_plans(options, display.note)
         records = run_plans(plans, display, data_dir=data_dir, results=results)
     if any(record.status == "failed" for record in records):
         raise typer.Exit(1)
-
-
-def _bench_the_watch(
-    name: str, budget: float | None, results: Path | None, *, as_json: bool
-) -> None:
-    from ringway._bench import failures, records, watch_cost
-
-    if results:
-        records.prepare(results)
-    timed = name == "failures"
-    if timed and not as_json:
-        print(failures.HEADING)
-    for record in (
-        failures.measure(budget or failures.LIMIT)
-        if timed
-        else [watch_cost.measure(budget or watch_cost.SECONDS)]
-    ):
-        if results:
-            records.save(record, results)
-        describe = failures.row if timed else watch_cost.summary
-        print(record.model_dump_json() if as_json else describe(record), flush=True)

@@ -1,0 +1,131 @@
+"""A model and its optimizer, under each way to keep the ranks in step."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
+
+from ringway._bench import catalog
+from ringway._bench.plan import Way
+from ringway._bench.records import Split
+from ringway._train.parallel.parallelize import parallelize
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+# PyTorch 2.13 renamed this argument.
+_BUFFERS_ARGUMENT = (
+    "forward_sync_buffers"
+    if "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+    else "broadcast_buffers"
+)
+
+
+class Learner:
+    """Plain PyTorch, on this rank alone. Under a subclass, all ranks make each call together."""
+
+    def __init__(self, model: nn.Module, optimizer: Optimizer, group: dist.ProcessGroup) -> None:
+        self.model, self.optimizer, self.group = model, optimizer, group
+        self._forward: Any = model
+
+    def step(self, inputs: Tensor, labels: Tensor, loss: Loss) -> None:
+        self.optimizer.zero_grad()
+        self._backward(loss(self._forward(inputs), labels))
+        self.optimizer.step()
+
+    def finish(self) -> None:
+        """Leave nothing pending, so that `model` has its final weights."""
+
+    def splits(self) -> Sequence[Split]:
+        """Where the time of the latest steps went, if that is known."""
+        return ()
+
+    def bytes_sent(self) -> int | None:
+        """By this rank so far, if the backend counts them."""
+        return getattr(self.group, "bytes_sent", None)
+
+    def _backward(self, loss: Tensor) -> None:
+        torch.autograd.backward(loss)
+
+
+class Floor(Learner):
+    """Waits for the slowest rank in each step, as any synchronous method must, and no more."""
+
+    def _backward(self, loss: Tensor) -> None:
+        torch.autograd.backward(loss)
+        dist.barrier(group=self.group)
+
+
+class Flat(Learner):
+    """No overlap, at its cheapest: one copy into a standing buffer, and one all-reduce."""
+
+    def __init__(self, model: nn.Module, optimizer: Optimizer, group: dist.ProcessGroup) -> None:
+        super().__init__(model, optimizer, group)
+        self._parameters = list(model.parameters())
+        lengths = [parameter.numel() for parameter in self._parameters]
+        self._flat = torch.empty(sum(lengths))
+        pieces = zip(self._flat.split(lengths), self._parameters, strict=True)
+        self._views = [piece.view_as(parameter) for piece, parameter in pieces]
+
+    def _backward(self, loss: Tensor) -> None:
+        gradients = torch.autograd.grad(loss / self.group.size(), self._parameters)
+        torch.cat([gradient.flatten() for gradient in gradients], out=self._flat)
+        dist.all_reduce(self._flat, group=self.group)
+        for parameter, view in zip(self._parameters, self._views, strict=True):
+            parameter.grad = view
+
+
+class Ddp(Learner):
+    def __init__(
+        self, model: nn.Module, optimizer: Optimizer, group: dist.ProcessGroup, way: Way
+    ) -> None:
+        super().__init__(model, optimizer, group)
+        tuning: dict[str, Any] = {}
+        if way.bucket is not None:
+            tuning = {
+                "bucket_cap_mb": way.bucket / 2**20,
+                "gradient_as_bucket_view": way.bucket_view,
+                _BUFFERS_ARGUMENT: False,
+            }
+        self._forward = DistributedDataParallel(model, process_group=group, **tuning)
+        if way.compression != "none":
+            from ringway._train.codecs.hook import compression_hook
+
+            self._forward.register_comm_hook(*compression_hook(way.compression, group))
+
+
+class Parallelized(Learner):
+    def __init__(
+        self, model: nn.Module, optimizer: Optimizer, group: dist.ProcessGroup, way: Way
+    ) -> None:
+        wrapper, optimizer = parallelize(
+            model,
+            optimizer,
+            overlap=way.overlap,
+            compression=None if way.compression == "none" else way.compression,
+            sync=way.sync,
+            process_group=group,
+        )
+        super().__init__(model, optimizer, group)
+        self._forward = wrapper
+
+    def finish(self) -> None:
+        self._forward.synchronize()
+
+    def splits(self) -> Sequence[Split]:
+        return [Split(**timing._asdict()) for timing in self._forward.timings]
+
+
+def make(way: Way, model: nn.Module, optimizer: Optimizer, group: dist.ProcessGroup) -> Learner:
+    """All ranks call this together, with the same weights."""
+    if way.overlap == catalog.FLOOR:
+        return Floor(model, optimizer, group)
+    if way.overlap == catalog.FLAT:
+        return Flat(model, optimizer, group)
+    if way.overlap in (catalog.DDP, catalog.TUNED_DDP):
+        return Ddp(model, optimizer, group, way)
+    return Parallelized(model, optimizer, group, way)

@@ -1,0 +1,56 @@
+"""The networks that the benchmarks train. They know nothing of ranks."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+MNIST_WIDTHS = (784, 1000, 1000, 10)
+CLASSES = 10
+IMAGE_SIDE = 32
+VOCABULARY = 256
+SEQUENCE = 32
+
+_CONVOLUTION_WIDTHS = (32, 64, 64, 128, 128, 256, 256, 256)
+
+
+def mlp(widths: tuple[int, ...]) -> nn.Module:
+    layers = [layer for shape in pairwise(widths) for layer in (nn.Linear(*shape), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
+
+
+def convnet(channels: int) -> nn.Module:
+    """Eight 3x3 convolutions with batch norm. The image halves where the net widens."""
+    layers: list[nn.Module] = []
+    for before, after in pairwise((channels, *_CONVOLUTION_WIDTHS)):
+        stride = 2 if layers and after > before else 1
+        convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
+        layers += [convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(after, CLASSES))
+
+
+class Transformer(nn.Module):
+    """A causal language model over bytes."""
+
+    def __init__(self, width: int = 256, depth: int = 4, heads: int = 4) -> None:
+        super().__init__()
+        self.tokens = nn.Embedding(VOCABULARY, width)
+        self.places = nn.Embedding(SEQUENCE, width)
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(
+                width, heads, 4 * width, dropout=0.0, batch_first=True, norm_first=True
+            )
+            for _ in range(depth)
+        )
+        self.norm = nn.LayerNorm(width)
+        self.head = nn.Linear(width, VOCABULARY)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """From [batch, length] to logits of [batch * length, vocabulary]."""
+        length = tokens.shape[1]
+        mask = nn.Transformer.generate_square_subsequent_mask(length)
+        states = self.tokens(tokens) + self.places(torch.arange(length))
+        for layer in self.layers:
+            states = layer(states, mask, is_causal=True)
+        logits: Tensor = self.head(self.norm(states))
+        return logits.flatten(0, 1)
