@@ -12,6 +12,8 @@ from ringway._core.errors import UsageError
 from ringway._train.checkpoints import ddp, trees
 from ringway._train.checkpoints.position import Position
 from ringway._train.checkpoints.randomness import Generator, Randomness
+from ringway._train.parallel import replica
+from ringway._train.parallel.model import ParallelModel
 
 T = TypeVar("T")
 
@@ -23,6 +25,8 @@ class State:
         self._ddps: dict[str, DistributedDataParallel] = {}
         for name, each in objects.items():
             each = _uncompiled(each)
+            if isinstance(each, ParallelModel):
+                each = _uncompiled(each.module)
             if isinstance(each, DistributedDataParallel):
                 self._ddps[name], each = each, _uncompiled(each.module)
             if isinstance(each, Generator):
@@ -57,8 +61,10 @@ class State:
     def capture(self) -> dict[str, Any]:
         """CPU tensors are not copied, so write the result before training on."""
         wrappers = {name: ddp.state_dict(each) for name, each in self._ddps.items()}
+        replicas = {name: each.state_dict() for name, each in self._replicas().items()}
         states = self._states()
         return {
+            "parallel": trees.storable(replicas, "parallelize"),
             "objects": {name: trees.storable(state, name) for name, state in states.items()},
             "random": self._randomness(states).state_dict(),
             "position": self.position.state_dict(),
@@ -88,6 +94,8 @@ class State:
         for name, wrapper in self._ddps.items():
             if own and name in saved["ddp"]:
                 ddp.load_state_dict(wrapper, saved["ddp"][name])
+        for name, parallel in self._replicas().items():
+            parallel.load_state_dict(saved.get("parallel", {}).get(name, {}))
         for name, each in self._objects.items():
             _load(name, each, saved["objects"][name])
         restore_random = None
@@ -99,6 +107,12 @@ class State:
 
     def _models(self) -> dict[str, nn.Module]:
         return {name: each for name, each in self._objects.items() if isinstance(each, nn.Module)}
+
+    def _replicas(self) -> dict[str, replica.Replica]:
+        """Of the models that have been given to `parallelize`, before or since."""
+        modules = {id(_uncompiled(each.module)): each for each in replica.live}
+        named = self._models().items()
+        return {name: modules[id(model)] for name, model in named if id(model) in modules}
 
     def _states(self) -> dict[str, Any]:
         return {

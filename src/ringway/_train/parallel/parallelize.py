@@ -1,7 +1,6 @@
 """The public function."""
 
 import warnings
-import weakref
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -18,14 +17,13 @@ from ringway._train.parallel import agreement, optimizers, updates, wire
 from ringway._train.parallel.full import Crossing
 from ringway._train.parallel.gradients import Overlapped, Sequential
 from ringway._train.parallel.model import ParallelModel
-from ringway._train.parallel.replica import Joined, Replica
+from ringway._train.parallel.replica import Joined, Replica, live
 from ringway._train.parallel.stale import Stale
 from ringway._train.parallel.weights import Local, Neighbours
 
 Optimizers = TypeVar("Optimizers", bound=Optimizer | Sequence[Optimizer] | None)
 
 _BY_OVERLAP = {"backward": Overlapped, "full": Crossing, "none": Sequential, "stale": Stale}
-_replicas: "weakref.WeakSet[Replica]" = weakref.WeakSet()
 
 
 def parallelize(
@@ -84,7 +82,7 @@ def parallelize(
         replica.follow_changes()
     for each in listed:
         optimizers.attach(each, replica)
-    _replicas.add(replica)
+    live.add(replica)
     return ParallelModel(module, replica), optimizer
 
 
@@ -130,7 +128,7 @@ def _listed(optimizer: Any, overlap: str, sync: methods.Method) -> list[Optimize
 def _retire_earlier(module: nn.Module) -> None:
     """A parameter belongs to the last model that was given with it."""
     own = set(map(id, module.parameters()))
-    for replica in list(_replicas):
+    for replica in list(live):
+        replica.finish()  # Updates that are due would keep a dropped model in memory.
         if not own.isdisjoint(map(id, replica.module.parameters())):
-            _replicas.discard(replica)
             replica.retire()

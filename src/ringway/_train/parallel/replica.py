@@ -1,6 +1,7 @@
 """One rank's copy of a model: what it does around a forward pass, a step and a checkpoint."""
 
 import contextlib
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -13,6 +14,9 @@ from ringway._train.parallel import agreement, layout
 from ringway._train.parallel.layout import Layout
 from ringway._train.parallel.timeline import Timeline
 from ringway._train.parallel.wire import Wire
+
+# Those that `parallelize` has made, until a later call takes their parameters.
+live: "weakref.WeakSet[Replica]" = weakref.WeakSet()
 
 
 class Replica:
@@ -58,6 +62,7 @@ class Replica:
     def retire(self) -> None:
         self.finish()
         self.retired = True
+        live.discard(self)
 
     def state_dict(self) -> dict[str, Any]:
         """What a resumed job needs apart from the model's and the optimizer's state."""
