@@ -41,6 +41,22 @@ def test_an_unreadable_record_is_named(tmp_path, damage, message):
         records.load(path)
 
 
+def test_runs_that_differ_in_method_get_a_row_each_and_only_the_columns_that_say_something():
+    run = records.load(FORMAT_1 / "task.json")
+    same = {"status": "reached", "compression": "none", "sync": "allreduce"}
+    runs = [
+        run.model_copy(update=same | changes)
+        for changes in [
+            {"backend": "ringway", "overlap": "full", "compression": "int8", "seconds": 2.0},
+            {"backend": "gloo", "overlap": "ddp", "seconds": 9.0},
+        ]
+    ]
+    _, heading, ours, baseline = map(str.split, tables.times_to_target(runs))
+    assert heading[2:] == ["backend", "overlap", "compression", "time", "vs", "last"]
+    assert (ours[2:5], ours[-1]) == (["ringway", "full", "int8"], "4.50x")
+    assert (baseline[2:5], baseline[-1]) == (["gloo", "ddp", "none"], "-")
+
+
 def test_only_runs_that_reached_the_target_get_a_ratio():
     run = records.load(FORMAT_1 / "task.json")
     runs = [

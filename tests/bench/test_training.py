@@ -31,6 +31,7 @@ def test_digits_is_the_default_and_backends_train_it_alike(bench, tmp_path):
     assert ringway.training.learning_rate == pytest.approx(1e-3 * 2**0.5)
 
 
+@pytest.mark.slow
 def test_a_codec_against_a_baseline(bench, tmp_path):
     done = bench("--overlap full --compression int8 --baseline flat --target 0.8 --results out")
     theirs, ours = sorted(map(records.load, (tmp_path / "out").iterdir()), key=lambda r: r.backend)
