@@ -2,7 +2,8 @@
 
 A loader's workers cannot be asked for their random state. But all that a loader does in an epoch
 follows from the generators' state when the epoch began. So we keep that, begin the epoch again from
-it, and drop the batches that were already trained on.
+it, and drop the batches that were already trained on. A `Sharder` can go straight to the place, and
+does where loading those batches would restore nothing.
 """
 
 import itertools
@@ -14,6 +15,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from ringway._core.errors import UsageError
 from ringway._train.checkpoints.randomness import Generator, Randomness
+from ringway._train.sharding import Sharder
 
 T = TypeVar("T")
 
@@ -62,19 +64,27 @@ class Position:
         generators = _prepare(inner, epoch)
         loaders = Randomness(generators)
         randomness = Randomness(self._named | generators, devices)
-        stride = ranks * _batch_size(inner)
+        sharder = _sharder(inner)
+        stride = sharder.global_batch_size if sharder is not None else ranks * _batch_size(inner)
         resumed, self._resumed = self._resumed, None
-        done = resumed["samples"] // stride if resumed and epoch == self.epoch else 0
+        samples = resumed["samples"] if resumed and epoch == self.epoch else 0
+        dropped = samples // stride
+        if sharder is None:
+            samples = dropped * stride
+        else:
+            if not (resumed and resumed["start"] and _has_hidden_randomness(inner)):
+                dropped = 0
+            sharder._seek(epoch, samples - dropped * stride)
         if resumed:
             loaders.load_named(resumed["generators"])
-            if done and resumed["start"]:
+            if samples and resumed["start"]:
                 randomness.load_state_dict(resumed["start"])
-        self.epoch, self._samples = epoch, done * stride
+        self.epoch, self._samples = epoch, samples
         self._start, self._randomness = randomness.state_dict(), loaders
 
         batches = iter(loader)
-        if resumed and done:
-            for _ in itertools.islice(batches, done):
+        if resumed and samples:
+            for _ in itertools.islice(batches, dropped):
                 pass
             self._restore_random()
             loaders.load_named(resumed["generators"])
@@ -124,3 +134,14 @@ def _prepare(loader: Iterable[Any], epoch: int) -> dict[str, Generator]:
 
 def _batch_size(loader: Iterable[Any]) -> int:
     return getattr(getattr(loader, "batch_sampler", None), "batch_size", None) or 1
+
+
+def _sharder(loader: Iterable[Any]) -> Sharder | None:
+    parts = (loader, getattr(loader, "batch_sampler", None), getattr(loader, "sampler", None))
+    return next((part for part in parts if isinstance(part, Sharder)), None)
+
+
+def _has_hidden_randomness(loader: Iterable[Any]) -> bool:
+    """Whether it may draw from generators that are seeded each epoch, and that we cannot save."""
+    reseeds = hasattr(getattr(loader, "dataset", None), "set_epoch")
+    return reseeds or bool(getattr(loader, "num_workers", 0))

@@ -1,0 +1,247 @@
+"""Deal each epoch's samples among the ranks.
+
+An epoch is one order of the samples, which depends on nothing but their number, the seed and the
+epoch. Each step takes the next global batch of that order, and splits it among the ranks. So a
+position is an epoch and a count of samples, and means the same on any number of ranks.
+"""
+
+import hashlib
+import math
+import numbers
+import sys
+from collections.abc import Iterator, Mapping, Sized
+from typing import Any
+
+import numpy as np
+import torch.distributed as dist
+from numpy.typing import NDArray
+from torch.utils.data import BatchSampler, DataLoader, IterableDataset, Sampler
+from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
+
+from ringway._core.errors import UsageError
+from ringway._train import world
+from ringway._train.checkpoints.peers import Peers
+
+_BLOCK = 4096  # About this many of a rank's indices are computed at once.
+_ROUNDS = 12  # Fewer would do for a large data set, but leave the order of a tiny one biased.
+
+
+class Sharder(Sampler[list[int]]):
+    """This rank's part of each batch, in a new order each epoch.
+
+        loader = DataLoader(data, batch_sampler=ringway.Sharder(data, batch_size=32))
+
+    Every rank of the group makes one, with the same arguments. All then take the same number of
+    steps, and their batches together are those of one process with a batch that many times larger.
+
+    Args:
+        data: A data set with a length, or that length.
+        batch_size: The samples that one rank gets in a step.
+        shuffle: False keeps the data set's own order.
+        seed: Decides the order of every epoch. No global generator is read or changed.
+        drop_last: Leave out an epoch's last step if it is short.
+        process_group: The ranks that share the data. By default, all.
+    """
+
+    def __init__(
+        self,
+        data: Sized | int,
+        batch_size: int,
+        *,
+        shuffle: bool = True,
+        seed: int = 0,
+        drop_last: bool = False,
+        process_group: dist.ProcessGroup | None = None,
+    ) -> None:
+        world.join(process_group)
+        peers = Peers(process_group)
+        self._rank, self._ranks = peers.rank, peers.size
+        with peers.together():
+            self._length = whole("data", data, 1) if _is_whole(data) else length_of(data)
+            self.batch_size = whole("batch_size", batch_size, 1)
+            self._seed = whole("seed", seed)
+        self._shuffle, self.drop_last = bool(shuffle), bool(drop_last)
+        agree(peers, **self._order(), batch_size=self.batch_size, drop_last=self.drop_last)
+        if not len(self):
+            raise UsageError(
+                f"drop_last=True leaves no batch: the data has {self._length} samples, and a step "
+                f"takes {self.global_batch_size}."
+            )
+        self._epoch = self._start = 0  # Of the pass in progress, or else of the next.
+        self._progress = _Progress()
+
+    @property
+    def global_batch_size(self) -> int:
+        """The samples that all ranks together get in a step."""
+        return self.batch_size * self._ranks
+
+    @property
+    def epoch(self) -> int:
+        """The first epoch whose last batch the loop has not had."""
+        return self._position()[0]
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next pass's epoch. A position just loaded within that epoch is kept."""
+        epoch = whole("epoch", epoch)
+        resumed = epoch == self._epoch and not self._progress.steps
+        self._seek(epoch, self._start if resumed else 0)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch that the loop has had. It is the same on all ranks."""
+        epoch, samples = self._position()
+        return {"epoch": epoch, "samples": samples, **self._order()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Have the next pass begin there. The ranks and the batch size may have changed."""
+        order = self._order()
+        if missing := [key for key in ("epoch", "samples", *order) if key not in state]:
+            raise UsageError(f"This is not a Sharder's state: it has no {', '.join(missing)}.")
+        epoch, samples = whole("epoch", state["epoch"]), whole("samples", state["samples"])
+        for key, value in order.items():
+            if samples and state[key] != value:
+                raise UsageError(
+                    f"The state was saved within an epoch with {key} {state[key]}, but this "
+                    f"Sharder has {key} {value}, so it cannot tell which samples are left."
+                )
+        self._seek(epoch, samples)
+
+    def __len__(self) -> int:
+        """The steps of a whole epoch."""
+        return self._steps_from(0)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        caller = sys._getframe(1).f_locals.get("self")
+        if isinstance(caller, BatchSampler):
+            raise UsageError(
+                "A Sharder gives whole batches. Write DataLoader(data, batch_sampler=sharder), "
+                "with no sampler or batch_size."
+            )
+        # A loader also starts passes that it never uses, and those must not count as epochs.
+        if self._progress.steps:
+            self._seek(self._epoch + 1, 0)
+        self._progress = _Progress(caller)
+        return self._batches(self._epoch, self._start, self._progress)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_progress": _Progress(handed=self._progress.steps)}
+
+    def _batches(self, epoch: int, start: int, progress: "_Progress") -> Iterator[list[int]]:
+        stride = self.global_batch_size
+        firsts = range(start, start + self._steps_from(start) * stride, stride)
+        if not firsts:  # It was resumed at the very end.
+            self._seek(epoch + 1, 0)
+        at_once = max(1, _BLOCK // self.batch_size)
+        for block in range(0, len(firsts), at_once):
+            shares = [self._share(first) for first in firsts[block : block + at_once]]
+            places = np.concatenate(shares)
+            if self._shuffle:
+                places = _shuffled(places, self._length, f"{self._seed} {epoch}")
+            indices, end = places.tolist(), 0
+            for share in shares:
+                begin, end = end, end + len(share)
+                progress.handed += 1
+                yield indices[begin:end]
+
+    def _share(self, first: int) -> NDArray[np.uint64]:
+        """This rank's places in the epoch's order, of the global batch that begins at `first`."""
+        count = min(self.global_batch_size, self._length - first)
+        if count < self._ranks:  # Few models take an empty batch, so the other ranks repeat these.
+            return np.array([first + self._rank % count], dtype=np.uint64)
+        begin, end = (first + count * rank // self._ranks for rank in (self._rank, self._rank + 1))
+        return np.arange(begin, end, dtype=np.uint64)
+
+    def _seek(self, epoch: int, samples: int) -> None:
+        self._epoch, self._start, self._progress = epoch, samples, _Progress()
+
+    def _position(self) -> tuple[int, int]:
+        samples = self._start + self._progress.steps * self.global_batch_size
+        over = self._progress.steps and not self._steps_from(samples)
+        return (self._epoch + 1, 0) if over else (self._epoch, samples)
+
+    def _steps_from(self, samples: int) -> int:
+        full, rest = divmod(max(0, self._length - samples), self.global_batch_size)
+        return full + bool(rest and not self.drop_last)
+
+    def _order(self) -> dict[str, Any]:
+        """All that the order of an epoch depends on."""
+        return {"length": self._length, "shuffle": self._shuffle, "seed": self._seed}
+
+
+class _Progress:
+    """How far the training loop is in one pass.
+
+    A loader with workers takes batches from its sampler long before the loop gets them, and tells
+    the sampler nothing. So we read the count that its iterator keeps. We hold the iterator's
+    attributes and not the iterator, which must be free to die and end its workers.
+    """
+
+    def __init__(self, caller: object = None, handed: int = 0) -> None:
+        self.handed = handed
+        self._prefetcher = vars(caller) if type(caller) is _MultiProcessingDataLoaderIter else None
+
+    @property
+    def steps(self) -> int:
+        if self._prefetcher is None or not self.handed:
+            return self.handed
+        return int(self._prefetcher["_num_yielded"])
+
+
+def _shuffled(places: NDArray[np.uint64], length: int, key: str) -> NDArray[np.uint64]:
+    """What stands at these places in a random permutation of range(length).
+
+    It is a Feistel cipher on a square a little larger than `length`, applied again to whatever
+    lands outside. So it needs no table, and no library's generator, which a release could change.
+    Checkpoints rely on its results staying as they are.
+    """
+    side = np.uint64(math.isqrt(length) + 2)
+    keys = np.frombuffer(hashlib.shake_128(key.encode()).digest(8 * _ROUNDS), "<u8")
+    values, outside = places.copy(), np.arange(len(places))
+    while len(outside):
+        row, column = np.divmod(values[outside], side)
+        for each in keys:
+            row, column = column, (row + (_mixed(column + each) >> np.uint64(1))) % side
+        values[outside] = row * side + column
+        outside = outside[values[outside] >= length]
+    return values
+
+
+def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's finaliser."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def length_of(data: object) -> int:
+    """Of a data set whose samples can be dealt among ranks."""
+    if isinstance(data, DataLoader):
+        raise UsageError("data must be the data set itself, not a DataLoader.")
+    if isinstance(data, IterableDataset) or not isinstance(data, Sized):
+        raise UsageError(
+            f"data must have a length and take an index, but is a {type(data).__name__}."
+        )
+    if not len(data):
+        raise UsageError("data has no samples.")
+    return len(data)
+
+
+def agree(peers: Peers, **settings: object) -> None:
+    """Every rank calls this, and all raise if any of their settings differ."""
+    first, *others = peers.gather(settings)
+    for rank, other in enumerate(others, 1):
+        for key in settings:
+            if other.get(key) != first.get(key):
+                raise UsageError(
+                    "Every rank must pass the whole data set and the same arguments, but rank 0 "
+                    f"has {key} {first.get(key)} and rank {rank} has {other.get(key)}."
+                )
+
+
+def whole(name: str, value: Any, least: int = 0) -> int:
+    if not _is_whole(value) or value < least:
+        raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
