@@ -14,6 +14,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "factors.h"
 #include "reduce.h"
 
 namespace nb = nanobind;
@@ -151,6 +152,14 @@ void bind_codecs(nb::module_& m) {
       });
   def("project_back", [](Self self, Address right, Address residual, Address left, Shape shape) {
     self.kernels.project_back(at(right), at(residual), at(left), low_rank(shape));
+  });
+  def("find_dual",
+      [](Self, Address dual, Address root, Address left, size_t rank, size_t rows, double ridge) {
+        find_dual(at(dual), at<double>(root), at(left), rank, rows, ridge);
+      });
+  def("next_guess", [](Self, Address guess, Address root, Address right, Address start, size_t rank,
+                       size_t columns, double stir) {
+    next_guess(at(guess), at<double>(root), at(right), at<double>(start), rank, columns, stir);
   });
   def("expand", [](Self self, Address values, Address residual, Address left, Address right,
                    Address own, Shape shape) {

@@ -42,6 +42,13 @@ class Codecs:
     def project_back(
         self, right: int, residual: int, left: int, shape: tuple[int, int, int], /
     ) -> None: ...
+    def find_dual(
+        self, dual: int, root: int, left: int, rank: int, rows: int, ridge: float, /
+    ) -> None:
+        """This and the next are described in native/factors.h."""
+    def next_guess(
+        self, guess: int, root: int, right: int, start: int, rank: int, columns: int, stir: float, /
+    ) -> None: ...
     def expand(
         self,
         values: int,

@@ -10,7 +10,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ringway._core.errors import UsageError
-from ringway._train.codecs import calls
+from ringway._train.codecs import calls, kernels
 from ringway._train.codecs.contract import Part
 from ringway._train.codecs.memory import Memory
 
@@ -71,7 +71,7 @@ class Compressor:
         else:
             memory.release(flat, parts)
             calls.all_reduce(flat.div_(group.size()), group)
-        if scheme.feedback and not (flat.isfinite().all() if finite is None else finite):
+        if scheme.feedback and not (kernels.finite(flat) if finite is None else finite):
             memory.spoil()
 
     def state_dict(self) -> dict[str, Any]:

@@ -12,38 +12,48 @@ product of two all-reduced factors, added in a fixed order, so unlike ranks get 
 
 import functools
 import math
-import zlib
 from typing import NamedTuple
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ringway._train.codecs import calls, kernels
+from ringway._train.codecs import calls, factors, kernels
 from ringway._train.codecs.compressor import MOST_LAYOUTS, Parts
 from ringway._train.codecs.memory import Memory, length, piece
 
-# Keeps the fit well-posed when a matrix has a lower rank than its factors.
-_RIDGE = 1e-9
-# The share of a fixed random start in each guess, so that none stays blind to a direction for ever.
-_STIR = 1e-4
-
 
 class _Matrix(NamedTuple):
-    """With its place in the bucket, and its factors' places in the two all-reduces."""
+    """With its place in the bucket, and where its factors start in the two all-reduces."""
 
     key: str
+    span: slice
+    rank: int
     rows: int
     columns: int
-    span: slice
-    left: slice
-    right: slice
+    left_start: int
+    right_start: int
+
+    def left(self, flat: Tensor) -> Tensor:
+        return flat.as_strided((self.rank, self.rows), (self.rows, 1), self.left_start)
+
+    def right(self, flat: Tensor) -> Tensor:
+        return flat.as_strided((self.rank, self.columns), (self.columns, 1), self.right_start)
+
+    def start(self) -> Tensor:
+        return factors.start(self.key, self.rank, self.columns)
+
+    def guess(self, memory: Memory) -> Tensor:
+        guess = memory.guesses.get(self.key)
+        if guess is None or guess.shape != (self.rank, self.columns):
+            guess = self.start()
+        return guess.float().contiguous()
 
 
 class _Layout(NamedTuple):
     matrices: list[_Matrix]
     whole: Parts
-    lefts: int
+    sizes: list[int]  # In the first all-reduce: all left factors, and then each whole part.
     rights: int
 
 
@@ -54,53 +64,47 @@ class PowerSgd:
         self._rank = rank
 
     def gains(self, parts: Parts, dtype: torch.dtype, ranks: int) -> bool:
-        layout = _lay_out(parts, self._rank)
-        sent = layout.lefts + layout.rights + sum(math.prod(part.shape) for part in layout.whole)
-        return bool(layout.matrices) and sent * 4 < length(parts) * dtype.itemsize
+        matrices, _, sizes, rights = _lay_out(parts, self._rank)
+        return bool(matrices) and (sum(sizes) + rights) * 4 < length(parts) * dtype.itemsize
 
     def average(
         self, values: Tensor, parts: Parts, group: dist.ProcessGroup, memory: Memory
     ) -> bool:
-        rank, ranks = self._rank, group.size()
-        matrices, whole, lefts, rights = _lay_out(parts, rank)
-        residual, pieces = memory.residual(values, parts), [piece(values, part) for part in whole]
+        matrices, whole, sizes, rights = _lay_out(parts, self._rank)
+        residual, device = memory.residual(values, parts), values.device
+        spans = [(each, values[each.span], residual[each.span]) for each in matrices]
+        pieces = [piece(values, part) for part in whole]
 
-        first = torch.cat([values.new_empty(lefts), *pieces])
-        for each in matrices:
-            guess = self._guess(memory, each).to(values.device)
-            project(first[each.left], values[each.span], residual[each.span], guess)
-        calls.all_reduce(first.mul_(1 / ranks), group)
-        on_host = first.cpu()
-        if not math.isfinite(on_host.abs().max()):
+        first = values.new_empty(sizes[0])
+        first = torch.cat([first, *pieces]) if pieces else first
+        for each, gradient, rest in spans:
+            factors.project(each.left(first), gradient, rest, each.guess(memory).to(device))
+        if (on_host := _mean(first, group)) is None:
             values.fill_(math.nan)
             return False
 
         own, roots = values.new_empty(rights), []
-        for each in matrices:
-            dual, root = _dual(on_host[each.left].view(rank, -1))
-            project_back(own[each.right], residual[each.span], dual.to(values.device))
+        for each, _, rest in spans:
+            dual, root = factors.find_dual(each.left(on_host))
+            factors.project_back(each.right(own), rest, dual.to(device))
             roots.append(root)
-        second = own * (1 / ranks)
-        calls.all_reduce(second, group)
-        on_host = second.cpu()
-        if not math.isfinite(on_host.abs().max()):
+        if (on_host := _mean(second := own.clone(), group)) is None:
             values.fill_(math.nan)
             return False
 
-        for each, root in zip(matrices, roots, strict=True):
-            left, right = first[each.left].view(rank, -1), second[each.right].view(rank, -1)
-            expand(values[each.span], residual[each.span], left, right, own[each.right])
-            start = _start(each.key, rank, each.columns)
-            memory.guesses[each.key] = _next_guess(on_host[each.right].view(rank, -1), root, start)
-        for target, mean in zip(pieces, first[lefts:].split([*map(len, pieces)]), strict=True):
+        for (each, gradient, rest), root in zip(spans, roots, strict=True):
+            factors.expand(gradient, rest, each.left(first), each.right(second), each.right(own))
+            memory.guesses[each.key] = factors.next_guess(each.right(on_host), root, each.start())
+        for target, mean in zip(pieces, first.split_with_sizes(sizes)[1:], strict=True):
             target.copy_(mean)
         return True
 
-    def _guess(self, memory: Memory, matrix: _Matrix) -> Tensor:
-        guess = memory.guesses.get(matrix.key)
-        if guess is None or guess.shape != (self._rank, matrix.columns):
-            guess = _start(matrix.key, self._rank, matrix.columns)
-        return guess.to(torch.float32).contiguous()
+
+def _mean(tensor: Tensor, group: dist.ProcessGroup) -> Tensor | None:
+    """Average it in place. Returns it on the CPU, or None if it is not finite."""
+    calls.all_reduce(tensor.mul_(1 / group.size()), group)
+    on_host = tensor.cpu()
+    return on_host if kernels.finite(on_host) else None
 
 
 @functools.lru_cache(MOST_LAYOUTS)
@@ -115,67 +119,7 @@ def _lay_out(parts: Parts, rank: int) -> _Layout:
             whole.append(part)
             continue
         span = slice(part.start, part.start + count)
-        left, right = slice(lefts, lefts + rank * rows), slice(rights, rights + rank * columns)
-        matrices.append(_Matrix(part.key, rows, columns, span, left, right))
-        lefts, rights = left.stop, right.stop
-    return _Layout(matrices, tuple(whole), lefts, rights)
-
-
-@functools.lru_cache(MOST_LAYOUTS)
-def _start(key: str, rank: int, columns: int) -> Tensor:
-    generator = torch.Generator().manual_seed(zlib.crc32(key.encode()))
-    noise = torch.randn(columns, rank, generator=generator, dtype=torch.float64, device="cpu")
-    return torch.linalg.qr(noise).Q.T.contiguous()  # type: ignore[no-any-return]
-
-
-def _dual(left: Tensor) -> tuple[Tensor, Tensor]:
-    """What turns a matrix into its best right factor, and the root of left's Gram matrix."""
-    left = left.double()
-    norms = torch.linalg.vector_norm(left, dim=1, keepdim=True).clamp_(min=1e-30)
-    units = left / norms
-    gram = units @ units.T
-    gram.diagonal().add_(_RIDGE)
-    root = torch.linalg.cholesky(gram)
-    dual = torch.cholesky_inverse(root).div_(norms) @ units
-    return dual.float(), root * norms
-
-
-def _next_guess(right: Tensor, root: Tensor, start: Tensor) -> Tensor:
-    """The right factor that would go with an orthonormal left one, itself made orthonormal."""
-    directions = root.T @ right.double()
-    norms = torch.linalg.vector_norm(directions, dim=1, keepdim=True).clamp_(min=1e-300)
-    stirred = directions.div_(norms).add_(start, alpha=_STIR)
-    return torch.linalg.qr(stirred.T).Q.T.float().contiguous()  # type: ignore[no-any-return]
-
-
-def project(left: Tensor, values: Tensor, residual: Tensor, right: Tensor) -> None:
-    """Add `values` to `residual`, and write its product with `right`, of [rank, columns]."""
-    rank, columns = right.shape
-    if native := kernels.native(values):
-        addresses = left.data_ptr(), values.data_ptr(), residual.data_ptr(), right.data_ptr()
-        native.project(*addresses, (len(values) // columns, columns, rank))
-    else:
-        torch.mm(right, residual.add_(values).view(-1, columns).T, out=left.view(rank, -1))
-
-
-def project_back(right: Tensor, residual: Tensor, left: Tensor) -> None:
-    """Write the product of `left`, of [rank, rows], with `residual`."""
-    rank, rows = left.shape
-    if native := kernels.native(residual):
-        addresses = right.data_ptr(), residual.data_ptr(), left.data_ptr()
-        native.project_back(*addresses, (rows, len(residual) // rows, rank))
-    else:
-        torch.mm(left, residual.view(rows, -1), out=right.view(rank, -1))
-
-
-def expand(values: Tensor, residual: Tensor, left: Tensor, right: Tensor, own: Tensor) -> None:
-    """Write the factors' product, and take this rank's share in it out of `residual`."""
-    (rank, rows), columns = left.shape, right.shape[1]
-    if native := kernels.native(values):
-        factors = left.data_ptr(), right.data_ptr(), own.data_ptr()
-        native.expand(values.data_ptr(), residual.data_ptr(), *factors, (rows, columns, rank))
-        return
-    residual.view(rows, columns).addmm_(left.T, own.view(rank, columns), alpha=-1)
-    product = values.view(rows, columns).zero_()
-    for column, row in zip(left, right, strict=True):  # `mm` rounds differently on each device.
-        product += torch.outer(column, row)
+        matrices.append(_Matrix(part.key, span, rank, rows, columns, lefts, rights))
+        lefts, rights = lefts + rank * rows, rights + rank * columns
+    sizes = [lefts, *(math.prod(part.shape) for part in whole)]
+    return _Layout(matrices, tuple(whole), sizes, rights)

@@ -50,7 +50,7 @@ class TopK:
             # Apart from zeros, a sender names no index twice, so any device adds in this order.
             for sender in range(len(codes) if len(total) else 0):
                 total.scatter_add_(0, indices[sender, i], numbers[sender, i])
-        return math.isfinite(numbers.abs_().max())
+        return kernels.finite(numbers)
 
     def _spans(self, chunks: range) -> Iterator[slice]:
         return (slice(chunk * self._chunk, (chunk + 1) * self._chunk) for chunk in chunks)
