@@ -54,17 +54,22 @@ def test_the_transformer_cannot_see_ahead():
     assert not torch.allclose(logits[21], changed[21])
 
 
-def test_every_contender_is_right_and_the_table_says_what_the_records_do(bench, tmp_path):
-    done = bench(f"overlap {QUICK} --bandwidth none --buckets 1M --results out")
+@pytest.mark.parametrize(
+    "names",
+    [("floor", "ddp", "full"), pytest.param(catalog.CONTENDERS, marks=pytest.mark.slow)],
+    ids=["few", "all"],
+)
+def test_contenders_are_right_and_the_table_says_what_the_records_do(bench, tmp_path, names):
+    done = bench(f"overlap {QUICK} --bandwidth none --overlap {','.join(names)} --results out")
     stored = {record.overlap: record for record in map(records.load, (tmp_path / "out").iterdir())}
-    ordered = [stored[name] for name in catalog.CONTENDERS]
-    assert done.stdout.splitlines()[2:] == list(tables.contest(ordered))
-    assert [record.backend for record in ordered[1:]] == ["gloo"] * 3 + ["ringway"] * 4
+    floor, *others = (stored[name] for name in names)
+    assert done.stdout.splitlines()[2:] == list(tables.contest([floor, *others]))
 
-    floor, best = stored["floor"], min(stored["ddp"], stored["ddp-tuned"], key=lambda r: r.seconds)
+    best = min((r for r in others if r.overlap.startswith("ddp")), key=lambda r: r.seconds)
     assert best.contest.of_best_ddp.value == 1
     assert floor.bytes_sent < 1000
-    for record in ordered[1:]:
+    for record in others:
+        assert (record.backend == "gloo") == (record.overlap in ("flat", "ddp", "ddp-tuned"))
         assert (record.status, record.timing.wrong) == ("reached", 0)
         assert record.contest.overhead == estimates.overhead(
             record.timing.rounds, floor.timing.rounds

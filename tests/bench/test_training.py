@@ -165,6 +165,19 @@ def test_the_convnet_sees_the_same_images_with_a_margin(fashion_mnist):
     assert TASKS["fashion-mnist-convnet"].model()(padded.inputs[:2]).shape == (2, 10)
 
 
+@pytest.mark.slow
+def test_the_convnet_learns_alike_with_and_without_overlap(bench, sabotage, fashion_mnist):
+    sabotage("""
+        from ringway._bench import idx
+        idx.read = lambda *where, real=idx.read: [array[:2560] for array in real(*where)]
+    """)
+    done = bench("fashion-mnist-convnet --overlap full --baseline flat --epochs 1 --json")
+    ours, theirs = done.records
+    assert ours["training"]["steps"] == 40
+    assert ours["quality"] > 0.5
+    assert ours["quality"] == pytest.approx(theirs["quality"], abs=0.01)
+
+
 def test_the_convnets_rate_peaks_a_fifth_into_an_epoch():
     rates = [TASKS["fashion-mnist-convnet"].rate(step, 10) for step in range(10)]
     assert rates == pytest.approx([0.5, 1, *(eighths / 8 for eighths in range(8, 0, -1))])
