@@ -14,9 +14,12 @@ _RESAMPLES = 2000
 
 
 def typical(rounds: Rounds) -> Rounds:
-    """The mean without the highest and the lowest fifth, where the machine's stalls end up."""
+    """The mean of the middle fifth: a median that moves smoothly.
+
+    A shared machine jumps between speeds, and a pair of turns that straddles a jump is far off.
+    """
     count = rounds.shape[-1]
-    cut = count // 5
+    cut = 2 * (count - 1) // 5
     return np.asarray(np.sort(rounds)[..., cut : count - cut].mean(axis=-1))
 
 

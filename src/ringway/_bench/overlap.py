@@ -21,7 +21,7 @@ from ringway._bench.records import Contest, Record, Split, Timing
 
 _CHECKED_STEPS = 3  # Also the warm-up: DDP regroups its buckets in its second step.
 _WEIGHED_STEPS = 3
-_TIMED_STEPS = 4  # In a turn.
+_TIMED_STEPS = 2  # In a turn. Few, so that a round is over before the machine's speed changes.
 _FEWEST_ROUNDS = 3
 _FINALISTS = 2
 
@@ -85,7 +85,7 @@ def run(plan: Plan) -> Iterator[Event]:
     yield Note(text="checking and weighing")
     contenders = [_enter(plan, way, oracles[name == "stale"]) for name, way in ways.items()]
     for number in _race(contenders, plan.budget):
-        if number > 1 and number.bit_count() == 1:
+        if number > _FEWEST_ROUNDS and number.bit_count() == 1:
             yield Note(text=f"{number} rounds done")
     for contender in contenders[1:]:  # The floor's ranks go their own ways.
         contender.wrong += workloads.count_unlike_rank_0(contender.learner.model)
