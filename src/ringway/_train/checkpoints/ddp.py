@@ -4,6 +4,8 @@ DDP lays gradients out in buckets, and lays them out anew after its first step, 
 which they arrived. An element's place decides in which order the ranks' values are summed. So a
 resumed job must take its first step with the layout that the saved job had by then. DDP has no way
 to set a layout, so we show it a backward pass of zeros that arrive in the saved order.
+
+A compression hook's error feedback is kept here too.
 """
 
 import re
@@ -14,18 +16,50 @@ from typing import Any
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
+from ringway._train.checkpoints import trees
+from ringway._train.codecs.hook import HookState
+
 
 def state_dict(ddp: DistributedDataParallel) -> dict[str, Any]:
     """Every rank of the model's group calls this."""
     order = _layout(ddp) if _settle(ddp) else []
-    return {"order": order, "sync_buffers": ddp.require_forward_param_sync}
+    state = {"order": order, "sync_buffers": ddp.require_forward_param_sync}
+    if hook := _hook(ddp):
+        state["hook"] = trees.storable(hook.state_dict(), "the compression hook")
+    return state
 
 
-def load_state_dict(ddp: DistributedDataParallel, state: Mapping[str, Any]) -> None:
-    """Every rank of the model's group calls this. Hooks fire, so load all other state after it."""
+def load_state_dict(ddp: DistributedDataParallel, state: Mapping[str, Any], *, own: bool) -> None:
+    """Every rank of the model's group calls this. Hooks fire, so load all other state after it.
+
+    `own` is false if another number of ranks saved it, so that the bits differ anyway.
+    """
+    if own:
+        _restore_layout(ddp, state)
+    if hook := _hook(ddp):
+        hook.load_state_dict(state.get("hook", {}))
+    elif "hook" in state and not ddp._comm_hooks:
+        message = (
+            "The checkpoint has the state of a compression hook, but the model has no hook. If it "
+            "is to have one, register it before resume()."
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def _hook(ddp: DistributedDataParallel) -> HookState | None:
+    return next((state for _, state in ddp._comm_hooks if isinstance(state, HookState)), None)
+
+
+def _restore_layout(ddp: DistributedDataParallel, state: Mapping[str, Any]) -> None:
     ddp.require_forward_param_sync = state["sync_buffers"]
     if ddp.static_graph:  # It would take our backward pass for the model's graph.
-        if ddp.process_group.size() > 2:
+        if _hook(ddp):
+            message = (
+                "With static_graph=True, a resumed job compresses its first gradients in other "
+                "buckets, and so may differ slightly from one never interrupted."
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        elif ddp.process_group.size() > 2:
             message = (
                 "With static_graph=True on more than two ranks, a resumed job sums its first "
                 "gradients in another order, and so differs by rounding from one never interrupted."

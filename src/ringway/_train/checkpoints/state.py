@@ -92,8 +92,8 @@ class State:
     def restore(self, saved: Mapping[str, Any], *, own: bool) -> None:
         """`own` is false if another number of ranks saved it. Generators are then left alone."""
         for name, wrapper in self._ddps.items():
-            if own and name in saved["ddp"]:
-                ddp.load_state_dict(wrapper, saved["ddp"][name])
+            if name in saved["ddp"]:
+                ddp.load_state_dict(wrapper, saved["ddp"][name], own=own)
         for name, parallel in self._replicas().items():
             parallel.load_state_dict(saved.get("parallel", {}).get(name, {}))
         for name, each in self._objects.items():
