@@ -1,6 +1,5 @@
 """The overlap benchmark: its figures from known rounds, and the whole of it with real ranks."""
 
-import math
 import time
 
 import numpy as np
@@ -117,7 +116,7 @@ def test_no_mode_gets_its_communication_for_free(bench):
 
 @pytest.mark.slow
 def test_the_transformer_on_three_ranks_with_tuning(bench):
-    flags = "--model transformer --batch 2 --budget 0.01 --bandwidth none --buckets 1M-4M"
+    flags = "--model transformer --batch 2 --budget 0.01 --bandwidth none --buckets 1M,4M"
     done = bench(f"overlap -n 3 {flags} --overlap ddp-tuned,full,stale --json")
     assert [record["timing"]["wrong"] for record in done.records] == [0] * 4
-    assert math.log2(done.records[1]["contest"]["bucket"]) in (20, 21, 22)
+    assert done.records[1]["contest"]["bucket"] in (2**20, 2**22)

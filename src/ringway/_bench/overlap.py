@@ -23,7 +23,7 @@ _CHECKED_STEPS = 3  # Also the warm-up: DDP regroups its buckets in its second s
 _WEIGHED_STEPS = 3
 _TIMED_STEPS = 2  # In a turn. Few, so that a round is over before the machine's speed changes.
 _FEWEST_ROUNDS = 3
-_FINALISTS = 2
+_FINALISTS = 3
 
 
 class Contender:
@@ -114,7 +114,7 @@ def _tune(plan: Plan) -> Way:
     def ranked(field: list[Contender], seconds: float) -> list[Contender]:
         for contender in field:
             contender.rounds.clear()
-        for _ in _race(field, seconds, fewest=1):
+        for _ in _race(field, seconds, fewest=2):
             pass
         times = np.array([contender.rounds for contender in field])
         return [field[place] for place in estimates.typical(times / times.mean(axis=0)).argsort()]
@@ -127,9 +127,13 @@ def _tune(plan: Plan) -> Way:
     ways = [Way(overlap=catalog.TUNED_DDP, bucket=size, bucket_view=True) for size in plan.buckets]
     if len(ways) == 1:
         return ways[0]
-    final = ranked([warmed(way) for way in ways], plan.budget / 4)[:_FINALISTS]
-    final.append(warmed(final[0].way.model_copy(update={"bucket_view": False})))
-    return ranked(final, plan.budget / 2)[0].way
+    final = ranked([warmed(way) for way in ways], plan.budget / 2)[:_FINALISTS]
+    copying = warmed(final[0].way.model_copy(update={"bucket_view": False}))
+    order = ranked([*final, copying], plan.budget * 3 / 4)
+    best = next(contender for contender in order if contender is not copying)
+    # Views save a copy, so it takes more than a lucky round to give them up.
+    lead = estimates.overhead(best.rounds, copying.rounds)
+    return copying.way if lead.value > lead.margin else best.way
 
 
 def _race(field: Sequence[Contender], budget: float, fewest: int = _FEWEST_ROUNDS) -> Iterator[int]:
