@@ -13,6 +13,7 @@ from torch.optim import Optimizer
 from ringway._bench import catalog
 from ringway._bench.plan import Way
 from ringway._bench.records import Split
+from ringway._train.codecs.hook import compression_hook
 from ringway._train.parallel.parallelize import parallelize
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -93,8 +94,6 @@ class Ddp(Learner):
             }
         self._forward = DistributedDataParallel(model, process_group=group, **tuning)
         if way.compression != "none":
-            from ringway._train.codecs.hook import compression_hook
-
             self._forward.register_comm_hook(*compression_hook(way.compression, group))
 
 
