@@ -122,6 +122,6 @@ def compress(state: HookState, bucket: dist.GradBucket) -> Future[Tensor]:
 
 def _stored_shape(parameter: Tensor, flat: Tensor) -> tuple[int, ...]:
     """DDP gives a gradient its parameter's strides, and may keep a complex one as pairs."""
-    order = sorted(range(parameter.dim()), key=lambda dim: -parameter.stride(dim))
+    order = sorted(range(parameter.dim()), key=parameter.stride().__getitem__, reverse=True)
     shape = tuple(parameter.shape[dim] for dim in order)
     return (*shape, 2) if parameter.is_complex() and not flat.is_complex() else shape
