@@ -56,6 +56,8 @@ class Runner {
   // The ranks whose links held up the last `advance`, or kNobody.
   int blocked_writing() const { return out_.blocked_on; }
   int blocked_reading() const { return in_.blocked_on; }
+  // While it is blocked reading: the bytes of that message that are still to come.
+  size_t expected() { return kLine + at(in_.step).in.size - in_.done; }
 
  private:
   static constexpr size_t kWindow = 15;  // The most steps by which one cursor leads the other.

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <system_error>
@@ -17,7 +18,11 @@ using namespace std::chrono_literals;
 
 // The background thread shares a core with the computation, so it neither spins for long nor
 // yields: a thread that yields waits out a whole time slice, while one that is woken goes first.
-constexpr Engine::Patience kBackgroundPatience{20us, 20us};
+constexpr Engine::Patience kBackgroundPatience{20us, 20us, true};
+// To wake for each packet would cost the computation more than the copying does. But a peer that
+// makes another call may never send what is expected, so such a sleep is short.
+constexpr size_t kSmallestBatch = 16 << 10, kLargestBatch = 512 << 10;
+constexpr auto kLongestBatch = 10ms;
 // How long a peer's notice may trail the end of its other link before the peer itself is blamed.
 constexpr auto kNoticeDelay = 200ms;
 
@@ -27,6 +32,21 @@ void relax() {
 #elif defined(__aarch64__)
   asm volatile("yield");
 #endif
+}
+
+// Since Linux 6.12, a thread that asks for a short time slice need not wait out another's when it
+// wakes. It gets no more of the processor for that. Older kernels ignore the request.
+void ask_for_short_slices() {
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime, deadline, period;
+  } attributes{};
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+  attributes.runtime = std::chrono::nanoseconds(500us).count();
+  if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 }  // namespace
@@ -148,30 +168,42 @@ void Engine::drive(Lock& lock, Patience patience, Clock::time_point until, bool 
                    Satisfied satisfied) {
   std::optional<Clock::time_point> idle_since;
   if (resumed) idle_since = Clock::now() - patience.yield;
+  bool thrifty = patience.thrifty;
   for (unsigned turn = 1; !satisfied(); ++turn) {
     if (advance()) {
       idle_since.reset();
+      thrifty = patience.thrifty;
       if (turn % 64 == 0 && Clock::now() >= until) return;
     } else {
       auto now = Clock::now();
       if (now >= until) return;
       if (!idle_since) idle_since = now;
-      if (now - *idle_since < patience.spin) {
+      if (size_t bytes = std::exchange(thrifty, false) ? batch() : 0) {
+        sleep(lock, std::min(until, now + kLongestBatch), bytes);
+      } else if (now - *idle_since < patience.spin) {
         relax();
       } else if (now - *idle_since < patience.yield) {
         lock.unlock();
         sched_yield();
         lock.lock();
       } else {
-        sleep(lock, suspected_ ? std::min(until, now + kNoticeDelay) : until);
+        sleep(lock, suspected_ ? std::min(until, now + kNoticeDelay) : until, 1);
       }
     }
     give_way(lock);
   }
 }
 
+// How many bytes are worth sleeping for, or 0.
+size_t Engine::batch() {
+  int peer = collectives_.empty() ? kNobody : runner_.blocked_reading();
+  if (peer == kNobody || !peers_[peer].bulk->batches()) return 0;
+  size_t expected = runner_.expected();
+  return expected < kSmallestBatch ? 0 : std::min(expected, kLargestBatch);
+}
+
 // One thread sleeps in poll(), and any others on a condition. Whoever changes anything wakes both.
-void Engine::sleep(Lock& lock, Clock::time_point until) {
+void Engine::sleep(Lock& lock, Clock::time_point until, size_t batch) {
   if (polling_) {
     changed_.wait_until(lock, until);
     return;
@@ -190,7 +222,10 @@ void Engine::sleep(Lock& lock, Clock::time_point until) {
     others.push_back(peer);
     arm(*peers_[peer].mail, true, mailbox_.has_output(peer));
   }
-  if (reading != kNobody) arm(*peers_[reading].bulk, true, writing == reading);
+  if (reading != kNobody) {
+    peers_[reading].bulk->wake_after(batch);
+    arm(*peers_[reading].bulk, true, writing == reading);
+  }
   if (writing != kNobody && writing != reading) arm(*peers_[writing].bulk, false, true);
   watched.push_back({alarm_, POLLIN, 0});
 
@@ -242,6 +277,7 @@ void Engine::hand_over() {
 
 void Engine::serve() {
   pthread_setname_np(pthread_self(), "ringway-engine");
+  ask_for_short_slices();
   Lock lock = enter();
   auto spared = [&] { return !busy() || waiters_ > 0; };
   while (!closed_) {

@@ -21,8 +21,10 @@ using Clock = std::chrono::steady_clock;
 class Engine {
  public:
   // With nothing to do, a waiting thread spins for `spin`, yields until `yield`, and then sleeps.
+  // One that is `thrifty` sleeps until much of a large message has come.
   struct Patience {
     Clock::duration spin, yield;
+    bool thrifty = false;
   };
 
   // The background thread leaves new work alone for `deferral`, in case someone comes to wait.
@@ -69,7 +71,8 @@ class Engine {
   template <class Satisfied>
   void drive(Lock& lock, Patience patience, Clock::time_point until, bool resumed,
              Satisfied satisfied);
-  void sleep(Lock& lock, Clock::time_point until);
+  size_t batch();
+  void sleep(Lock& lock, Clock::time_point until, size_t batch);
   void announce_change();
   void hand_over();
   void serve();

@@ -27,6 +27,11 @@ class Link {
   virtual std::string_view peek(size_t size) = 0;
   virtual void consume(size_t size) = 0;
 
+  // Whether `wake_after` has any effect.
+  virtual bool batches() const { return false; }
+  // From now on, poll() need not report fewer unread bytes than this.
+  virtual void wake_after(size_t) {}
+
   // To sleep: arm, try once more to read or write, poll what `arm` returned, then disarm.
   virtual pollfd arm(bool reading, bool writing) = 0;
   virtual void disarm(short revents) = 0;

@@ -53,6 +53,14 @@ class TcpLink final : public Link {
 
   void consume(size_t size) override { start_ += size; }
 
+  bool batches() const override { return true; }
+
+  void wake_after(size_t size) override {
+    int mark = int(size - std::min(size - 1, stop_ - start_));
+    if (mark != mark_) setsockopt(fd_, SOL_SOCKET, SO_RCVLOWAT, &mark, sizeof mark);
+    mark_ = mark;
+  }
+
   pollfd arm(bool reading, bool writing) override {
     short events = (reading && !ended_ ? POLLIN : 0) | (writing && !broken_ ? POLLOUT : 0);
     return {events ? fd_ : -1, events, 0};
@@ -84,6 +92,7 @@ class TcpLink final : public Link {
 
   std::unique_ptr<char[]> buffer_{new char[kBufferBytes]};  // Uninitialised: unused pages are free.
   size_t start_ = 0, stop_ = 0;
+  int mark_ = 1;
 };
 
 }  // namespace

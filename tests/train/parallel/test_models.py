@@ -1,6 +1,7 @@
 """The exact modes against one process on the whole batch, for all sorts of model."""
 
 import copy
+from unittest import mock
 
 import pytest
 import torch
@@ -19,6 +20,8 @@ from support.training import (
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
+
+from ringway._train.parallel import plan
 
 
 def gradients(run):
@@ -175,6 +178,26 @@ def test_attention_recurrence_and_channels_last_convolutions(trio):
         assert weight.grad.stride() == weight.stride()
 
     trio.run(lambda rank: check(loop, make=Mixed))
+
+
+def test_large_gradients_that_share_memory_with_others(trio):
+    class Offsets(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.deep = nn.Linear(WIDTH, 10_000)
+            self.one, self.other = (nn.Parameter(torch.randn(40_000)) for _ in range(2))
+
+        def forward(self, x):
+            return (self.deep(x).sin() + self.one.view(4, -1) + self.other.view(4, -1)).tanh()
+
+    def loss(model, step, rank):
+        return model(batch(step, rank)).square().mean()
+
+    def train(rank):
+        with mock.patch.object(plan, "SLICES", 1000):  # So each is alone in its bucket.
+            check(make=Offsets, loss=loss)
+
+    trio.run(train)
 
 
 def test_autocast_and_mixed_dtypes(trio):

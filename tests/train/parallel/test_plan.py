@@ -43,8 +43,8 @@ def test_each_slice_leaves_once_and_first_layers_lead_after_the_backward_pass(si
 def test_small_gradients_are_fused_and_large_ones_sliced():
     many = plan.buckets({i: plan.Size(256, 4, 0) for i in range(4096)}, sliced=True)
     assert 8 <= sum(len(bucket.slices) for bucket in many) <= 16
-    (one,) = plan.buckets({0: plan.Size(10**7, 4, 0), 1: plan.Size(10, 4, 0)}, sliced=True)
-    assert len(one.slices) == plan.SLICES
+    large, _ = plan.buckets({0: plan.Size(10**7, 4, 0), 1: plan.Size(10, 4, 0)}, sliced=True)
+    assert (list(large.starts), len(large.slices)) == ([0], plan.SLICES)
 
 
 def test_equal_layers_hold_back_nearly_a_third():

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from ringway._train.parallel import awaited
+from ringway._train.parallel import awaited, ownership
 from ringway._train.parallel.round import Round, add
 from ringway._train.parallel.timeline import Timeline
 from ringway._train.parallel.updates import AwaitedState, Update, real_state
@@ -128,10 +128,4 @@ class Flight:
         key = id(parameter)
         if key not in self._bucket_of:
             return False
-        return key in self._updates or key in self._zeroed or _has_alias(parameter)
-
-
-def _has_alias(parameter: Tensor) -> bool:
-    """Whether another tensor, such as one of a `state_dict`, would show its old values."""
-    storage = parameter.untyped_storage()
-    return bool(torch._C._storage_Use_Count(storage._cdata) > 2)  # Its own, and `storage`.
+        return key in self._updates or key in self._zeroed or ownership.has_alias(parameter)

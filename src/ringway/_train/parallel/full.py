@@ -43,7 +43,7 @@ class Crossing(Overlapped):
         super().listen(node, number)
         self._hooks.append((node, node.register_prehook(weakly(self._check_asked, number))))
 
-    def _check_asked(self, number: int) -> None:
+    def _check_asked(self, number: int, _: object) -> None:
         overdue = self._flight.overdue() if self._flight else self._overdue
         if id(self.layout.parameters[number]) in overdue:
             raise UsageError(

@@ -114,22 +114,23 @@ class Overlapped(Joined):
         if self._means.codec and "codec" in state:
             self._means.codec.load_state_dict(state["codec"])
 
-    def _on_output(self) -> None:
+    def _on_output(self, _: object) -> None:
         accumulates = torch.autograd._is_checkpoint_valid()  # Not so in `autograd.grad`.
         with self.lock, torch._C.DisableTorchFunctionSubclass():
             trained = any(each.requires_grad for each in self.layout.parameters)
             if accumulates and trained and self.exchanging and not self.retired:
                 self.open_round()
 
-    def _on_gradient(self, number: int) -> None:
+    def _on_gradient(self, number: int, _: object, incoming: tuple[Tensor | None]) -> None:
         with self.lock:
             if not self.exchanging:
                 self.finish()
                 self._unshared = True
                 return
             current = self.open_round()
-            with self.timeline.during("exposed", "send gradients"):
-                current.take(number)
+            if current.completes(number):
+                with self.timeline.during("exposed", "send gradients"):
+                    current.take(number, incoming[0])
 
     def open_round(self) -> Round:
         if self._round is None:
@@ -179,9 +180,9 @@ def weakly(method: Callable[..., None], *args: Any) -> Callable[..., None]:
     return functools.partial(_call, weakref.WeakMethod(method), args)
 
 
-def _call(reference: "weakref.WeakMethod[Any]", args: tuple[Any, ...], *_: object) -> None:
+def _call(reference: "weakref.WeakMethod[Any]", args: tuple[Any, ...], *given: object) -> None:
     if method := reference():
-        method(*args)
+        method(*args, *given)
 
 
 def _once_before(node: Node, action: Callable[[], None]) -> None:

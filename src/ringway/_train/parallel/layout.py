@@ -52,7 +52,7 @@ class Layout:
     def view(self, flat: Tensor, number: int) -> Tensor:
         """With the parameter's own strides, which autograd and fused optimizers expect."""
         _, shape, steps, start = self.places[number]
-        return flat.as_strided(shape, steps, start)
+        return flat.as_strided(shape, steps, flat.storage_offset() + start)
 
     def _part(self, number: int) -> Part:
         _, shape, steps, start = self.places[number]

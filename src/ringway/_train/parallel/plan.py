@@ -41,6 +41,25 @@ class Bucket:
     slices: list[Slice] = field(default_factory=list)
 
 
+@dataclass
+class _Filling:
+    bucket: Bucket
+    limit: int
+    small: int = 0  # The bytes of its small gradients, which may go beyond the limit once more.
+
+    def has_room(self, size: int) -> bool:
+        held = self.bucket.length * self.bucket.itemsize
+        if size < SMALL:
+            return self.small + size <= self.limit
+        return held < SMALL or held + size <= self.limit
+
+    def add(self, number: int, length: int) -> None:
+        self.bucket.starts[number] = self.bucket.length
+        self.bucket.length += length
+        if (size := length * self.bucket.itemsize) < SMALL:
+            self.small += size
+
+
 class Order(NamedTuple):
     early: list[Slice]  # Each leaves when it is ready and all before it have left.
     late: list[Slice]  # These leave when the backward pass has ended.
@@ -54,20 +73,17 @@ def buckets(sizes: dict[int, Size], *, sliced: bool) -> list[Bucket]:
     total = sum(size.length * size.itemsize for size in sizes.values())
     most = min(max(total // SLICES, SMALLEST_SLICE), LARGEST_SLICE)
     made: list[Bucket] = []
-    filling: dict[Hashable, tuple[Bucket, int]] = {}  # With the bytes of its small gradients.
+    filling: dict[Hashable, _Filling] = {}
     before = 0
     for number, (length, itemsize, kind) in sizes.items():
         size = length * itemsize
-        bucket, small = filling.get(kind, (None, 0))
-        held = bucket.length * itemsize if bucket else 0
-        limit = min(max(before - held, 2 * SMALL), most)
-        full = small + size > limit if size < SMALL else held >= SMALL and held + size > limit
-        if bucket is None or full:
-            made.append(bucket := Bucket(itemsize))
-            small = 0
-        bucket.starts[number] = bucket.length
-        bucket.length += length
-        filling[kind] = bucket, small + size * (size < SMALL)
+        current = filling.get(kind)
+        if current is None or size >= most or not current.has_room(size):
+            current = _Filling(Bucket(itemsize), min(max(before, 2 * SMALL), most))
+            made.append(current.bucket)
+            if size < most:  # One that is alone in its bucket need not be copied there.
+                filling[kind] = current
+        current.add(number, length)
         before += size
     for index, bucket in enumerate(made):
         count = max(1, round(bucket.length * bucket.itemsize / most)) if sliced else 1

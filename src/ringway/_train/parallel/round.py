@@ -5,18 +5,15 @@ slices. A parameter that a rank did not use only delays them, and counts as zero
 """
 
 import functools
-import sys
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import torch
 from torch import Tensor
 
 from ringway._core.errors import JobError
 from ringway._train.codecs.contract import Codec
-from ringway._train.parallel import strays
+from ringway._train.parallel import ownership, strays
 from ringway._train.parallel.layout import Layout
 from ringway._train.parallel.plan import Order, Slice
 from ringway._train.parallel.tally import News, Tally
@@ -47,29 +44,38 @@ class Round:
         self._readiness = [NEVER_READY] * len(layout.buckets)
         self._transfers: list[list[Transfer]] = [[] for _ in layout.buckets]
         self._fused = bytearray(len(layout.parameters))
-        self._taken = 0
+        self._expected = set(layout.places)
         self._strays: dict[int, Tensor] = {}
         self._failed = False
 
-    def take(self, number: int) -> None:
-        """A parameter has its gradient. Move it to its bucket, and send what can now be sent."""
-        if not self._pack(number):
-            return
+    def completes(self, number: int) -> bool:
+        """A parameter has a gradient. Is it the last that its bucket was waiting for?"""
+        if number not in self._expected:
+            return False
+        self._expected.remove(number)
         bucket = self.layout.places[number].bucket
         self._missing[bucket] -= 1
-        self._taken += 1
-        if not self._missing[bucket]:
-            self._readiness[bucket] = self._taken * (NEVER_READY - 1) // len(self._fused)
-            while self._early and not self._missing[self._early[0].bucket]:
-                self._send(self._early.popleft())
+        return not self._missing[bucket]
+
+    def take(self, number: int, incoming: Tensor | None) -> None:
+        """Fill the bucket that this parameter has completed, and send what can now be sent.
+
+        `incoming` is what autograd has just added to its gradient.
+        """
+        bucket, count = self.layout.places[number].bucket, len(self.layout.places)
+        self._readiness[bucket] = (count - len(self._expected)) * (NEVER_READY - 1) // count
+        self._fill(bucket, incoming)
+        while self._early and self._early[0].bucket in self._flats:
+            self._send(self._early.popleft())
 
     def close(self, buffers: Sequence[Tensor], *, hurried: bool, failed: bool) -> None:
         """The backward pass has ended. Send the rest, and leave every `.grad` None."""
         parameters = self.layout.parameters
         dense, sparse = bytearray(len(parameters)), bytearray(len(parameters))
+        for bucket in range(len(self._missing)):
+            if bucket not in self._flats:
+                self._fill(bucket, None)
         for number, parameter in enumerate(parameters):
-            if not self._fused[number] and number in self.layout.places and not self._pack(number):
-                self._view(number).zero_()
             if (stray := parameter.grad) is not None:
                 self._strays[number], parameter.grad = stray, None
                 dense[number] = not stray.is_sparse
@@ -132,26 +138,29 @@ class Round:
         buckets = [None, *reversed(range(len(self._transfers)))]
         return {i: mean for bucket in buckets for i, mean in self.averages(bucket).items()}
 
-    def _pack(self, number: int) -> bool:
-        parameter = self.layout.parameters[number]
-        if self._fused[number] or number not in self.layout.places:
-            return False
-        if parameter.grad is None or parameter.grad.is_sparse:
-            return False
-        if _references(parameter) != _UNSHARED:
-            self.kept[number] = parameter.grad
-        # Dividing first costs nothing, since it is part of the copy, and spares float16 overflow.
-        scale = 1 if self._means.codec else 1 / self._means.wire.size
-        torch.mul(parameter.grad.detach(), scale, out=self._view(number))
-        parameter.grad = None
-        self._fused[number] = True
-        return True
+    def _fill(self, bucket: int, incoming: Tensor | None) -> None:
+        """Move the gradients out of their parameters, so that a later one cannot disturb them."""
+        layout, found = self.layout, {}
+        numbers = layout.buckets[bucket].starts
+        for number in numbers:
+            parameter = layout.parameters[number]
+            if parameter.grad is not None and not parameter.grad.is_sparse:
+                if ownership.script_holds_gradient(parameter):
+                    self.kept[number] = parameter.grad
+                found[number], parameter.grad = parameter.grad, None
+                self._fused[number] = True
 
-    def _view(self, number: int) -> Tensor:
-        bucket = self.layout.places[number].bucket
-        if bucket not in self._flats:  # A new one each round: the script may keep old gradients.
-            self._flats[bucket] = self.layout.empty(bucket)
-        return self.layout.view(self._flats[bucket], number)
+        lone = found.get(number) if len(numbers) == 1 and number not in self.kept else None
+        in_place = lone is not None and lone.stride() == layout.places[number].strides
+        if in_place and ownership.is_exclusive(found[number], incoming):
+            flat = found[number].detach().as_strided([layout.buckets[bucket].length], [1])
+        else:
+            flat = layout.empty(bucket)  # A new one each round: the script may keep old gradients.
+            if len(found) < len(numbers):
+                flat.zero_()
+            for number, gradient in found.items():
+                layout.view(flat, number).copy_(gradient.detach())
+        self._flats[bucket] = flat
 
     def _send(self, piece: Slice) -> None:
         wire, codec, flat = self._means.wire, self._means.codec, self._flats[piece.bucket]
@@ -160,7 +169,7 @@ class Round:
             average = functools.partial(codec.average, flat, parts, wire.group)
             transfer = wire.in_background(parts[0].key, flat, average)
         else:
-            transfer = wire.all_reduce(parts[0].key, flat[piece.start : piece.stop])
+            transfer = wire.average(parts[0].key, flat[piece.start : piece.stop])
         self._transfers[piece.bucket].append(transfer)
         self._means.timeline.add(transfer)
 
@@ -170,19 +179,3 @@ def add(earlier: Tensor | None, mean: Tensor) -> Tensor:
     if earlier is None:
         return mean
     return mean.add_(earlier) if earlier.is_sparse and not mean.is_sparse else earlier.add_(mean)
-
-
-def _references(parameter: Tensor) -> tuple[int, int, bool]:
-    """Tells a gradient that only its parameter holds from one that the script can still see."""
-    gradient: Any = parameter.grad
-    return sys.getrefcount(gradient), gradient._use_count(), gradient._is_view()
-
-
-def _unshared() -> tuple[int, int, bool]:
-    with torch.inference_mode(False):
-        parameter = torch.zeros(1, device="cpu")
-        parameter.grad = torch.zeros_like(parameter)
-        return _references(parameter)
-
-
-_UNSHARED = _unshared()

@@ -65,7 +65,7 @@ class Stale(Sequential):
             self._arrived = {names[i]: mean for i, mean in previous.all_averages().items()}
             self._travelling = None
 
-    def _set_aside(self) -> None:
+    def _set_aside(self, _: object = None) -> None:
         with self.lock:
             if self._aside is None:
                 self._aside = {}

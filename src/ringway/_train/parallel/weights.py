@@ -61,7 +61,7 @@ class Local(Joined):
         self._steps = state.get("steps", 0)
 
     def _mean_of_all(self, flat: Tensor) -> Tensor:
-        transfer = self.wire.all_reduce("weights", flat.div_(self.wire.size))
+        transfer = self.wire.average("weights", flat)
         self.timeline.add(transfer)
         transfer.wait()
         return flat

@@ -63,10 +63,17 @@ class Wire:
         self.group = _twin(parent)
         self.rank, self.size = self.group.rank(), self.group.size()
         self.closed = False
+        self._divides = isinstance(self.group, Group) or dist.get_backend(self.group) == "nccl"
         self._lane = Lane("ringway-gradients", self._give_up)
         self._started: deque[Transfer] = deque()
 
-    def all_reduce(self, label: str, tensor: Tensor, op: Any = dist.ReduceOp.SUM) -> Transfer:
+    def average(self, label: str, tensor: Tensor) -> Transfer:
+        """In place. The backend divides if it can, unless a sum could overflow."""
+        if self._divides and tensor.dtype != torch.float16:
+            return self.all_reduce(label, tensor, dist.ReduceOp.AVG)
+        return self.all_reduce(label, tensor.div_(self.size), dist.ReduceOp.SUM)
+
+    def all_reduce(self, label: str, tensor: Tensor, op: Any) -> Transfer:
         def start() -> Any:
             return dist.all_reduce(tensor, op, self.group, async_op=True)
 
