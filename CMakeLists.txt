@@ -19,7 +19,7 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   native/codecs.cpp
   native/collective.cpp
   native/engine.cpp
-  native/factors.cpp
+  native/low_rank.cpp
   native/mailbox.cpp
   native/module.cpp
   native/reduce.cpp

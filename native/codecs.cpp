@@ -5,6 +5,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <cmath>
@@ -14,7 +15,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "factors.h"
+#include "low_rank.h"
 #include "reduce.h"
 
 namespace nb = nanobind;
@@ -23,10 +24,11 @@ namespace ringway {
 namespace {
 
 using Name = const std::string&;
-using Shape = std::tuple<size_t, size_t, size_t>;
+using Address = uintptr_t;
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 template <class T = float>
-T* at(uintptr_t address) {
+T* at(Address address) {
   return reinterpret_cast<T*>(address);
 }
 
@@ -110,19 +112,52 @@ struct Codecs {
   }
 };
 
-LowRank low_rank(Shape shape) {
-  auto [rows, columns, rank] = shape;
-  return {rows, columns, rank};
+std::vector<float*> guesses_for(const LowRankBucket& bucket,
+                                const std::vector<Address>& addresses) {
+  if (addresses.size() != bucket.matrices())
+    throw std::invalid_argument("each matrix needs a guess");
+  std::vector<float*> guesses;
+  for (Address address : addresses) guesses.push_back(at(address));
+  return guesses;
+}
+
+void bind_low_rank(nb::module_& m) {
+  using Self = LowRankBucket;
+  using Guesses = const std::vector<Address>&;
+  nb::class_<Self> bucket(m, "LowRankBucket");
+  auto def = [&](const char* name, auto function) { bucket.def(name, function, Unlocked()); };
+
+  bucket.def("__init__",
+             [](Self* self, const Codecs& codecs, size_t rank,
+                const std::vector<std::tuple<size_t, size_t, size_t, Address>>& rows,
+                const std::vector<std::tuple<size_t, size_t>>& spans, double ridge, double stir) {
+               std::vector<Self::Matrix> matrices;
+               std::vector<Self::Whole> whole;
+               for (auto [start, height, width, noise] : rows)
+                 matrices.push_back({start, {height, width, rank}, at<double>(noise)});
+               for (auto [start, count] : spans) whole.push_back({start, count});
+               new (self) Self(codecs.kernels, std::move(matrices), std::move(whole), ridge, stir);
+             });
+  def("project", [](Self& self, Address first, Address values, Address residual, Guesses guesses,
+                    float factor) {
+    self.project(at(first), at(values), at(residual), guesses_for(self, guesses).data(), factor);
+  });
+  def("fit", [](Self& self, Address second, Address first, Address residual, float factor) {
+    return self.fit(at(second), at(first), at(residual), factor);
+  });
+  def("expand", [](Self& self, Address values, Address residual, Address first, Address second,
+                   Guesses guesses) {
+    return self.expand(at(values), at(residual), at(first), at(second),
+                       guesses_for(self, guesses).data());
+  });
 }
 
 }  // namespace
 
 void bind_codecs(nb::module_& m) {
   using Self = const Codecs&;
-  using Address = uintptr_t;
-  nb::call_guard<nb::gil_scoped_release> unlocked;
   nb::class_<Codecs> codecs(m, "Codecs");
-  auto def = [&](const char* name, auto function) { codecs.def(name, function, unlocked); };
+  auto def = [&](const char* name, auto function) { codecs.def(name, function, Unlocked()); };
 
   codecs.def(nb::init<Name>());
   def("peak",
@@ -146,25 +181,7 @@ void bind_codecs(nb::module_& m) {
       [](Self self, Address wire, Address values, Address residual, size_t count, size_t kept) {
         select(self.kernels, at(wire), at(values), at(residual), count, kept);
       });
-  def("project",
-      [](Self self, Address left, Address values, Address residual, Address right, Shape shape) {
-        self.kernels.project(at(left), at(values), at(residual), at(right), low_rank(shape));
-      });
-  def("project_back", [](Self self, Address right, Address residual, Address left, Shape shape) {
-    self.kernels.project_back(at(right), at(residual), at(left), low_rank(shape));
-  });
-  def("find_dual",
-      [](Self, Address dual, Address root, Address left, size_t rank, size_t rows, double ridge) {
-        find_dual(at(dual), at<double>(root), at(left), rank, rows, ridge);
-      });
-  def("next_guess", [](Self, Address guess, Address root, Address right, Address start, size_t rank,
-                       size_t columns, double stir) {
-    next_guess(at(guess), at<double>(root), at(right), at<double>(start), rank, columns, stir);
-  });
-  def("expand", [](Self self, Address values, Address residual, Address left, Address right,
-                   Address own, Shape shape) {
-    self.kernels.expand(at(values), at(residual), at(left), at(right), at(own), low_rank(shape));
-  });
+  bind_low_rank(m);
 }
 
 }  // namespace ringway

@@ -35,30 +35,28 @@ class Codecs:
     ) -> bool: ...
     def select(self, wire: int, values: int, residual: int, count: int, kept: int, /) -> None:
         """Add `values` to `residual`, and move its largest to `wire`: numbers, then indices."""
-    def project(
-        self, left: int, values: int, residual: int, right: int, shape: tuple[int, int, int], /
-    ) -> None:
-        """`shape` is the rows, the columns and the rank."""
-    def project_back(
-        self, right: int, residual: int, left: int, shape: tuple[int, int, int], /
-    ) -> None: ...
-    def find_dual(
-        self, dual: int, root: int, left: int, rank: int, rows: int, ridge: float, /
-    ) -> None:
-        """This and the next are described in native/factors.h."""
-    def next_guess(
-        self, guess: int, root: int, right: int, start: int, rank: int, columns: int, stir: float, /
-    ) -> None: ...
-    def expand(
+
+class LowRankBucket:
+    """PowerSGD's stages, on addresses. native/low_rank.h describes them."""
+
+    def __init__(
         self,
-        values: int,
-        residual: int,
-        left: int,
-        right: int,
-        own: int,
-        shape: tuple[int, int, int],
+        codecs: Codecs,
+        rank: int,
+        matrices: Sequence[tuple[int, int, int, int]],
+        whole: Sequence[tuple[int, int]],
+        ridge: float,
+        stir: float,
         /,
+    ) -> None:
+        """A matrix is its start, rows, columns and noise, and a whole part its start and length."""
+    def project(
+        self, first: int, values: int, residual: int, guesses: Sequence[int], factor: float, /
     ) -> None: ...
+    def fit(self, second: int, first: int, residual: int, factor: float, /) -> bool: ...
+    def expand(
+        self, values: int, residual: int, first: int, second: int, guesses: Sequence[int], /
+    ) -> bool: ...
 
 def shm_file_size(slots: int, /) -> int:
     """The size of the file for a link with up to 64 slots of 32 KiB."""

@@ -63,7 +63,8 @@ class Compressor:
 
         finite = None
         if scheme.gains(parts, flat.dtype, group.size()):
-            values = flat.float().contiguous()
+            ready = flat.dtype == torch.float32 and flat.is_contiguous()
+            values = flat if ready else flat.float().contiguous()
             finite = scheme.average(values, parts, group, memory)
             if values is not flat:
                 flat.copy_(values)

@@ -27,7 +27,7 @@ class _Home(NamedTuple):
 
 class Memory:
     def __init__(self) -> None:
-        self.guesses: dict[str, Tensor] = {}  # Free of scale, and of use to any rank.
+        self.guesses: dict[str, Tensor] = {}  # On the CPU, and of use at any scale or rank.
         self._residuals: dict[str, Tensor] = {}
         self._homes: dict[str, _Home] = {}
         self._owner: list[int] = []  # A rank, and the size of its group.
@@ -87,7 +87,10 @@ class Memory:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._homes = {}
         self._residuals = {key: held.clone() for key, held in state["residuals"].items()}
-        self.guesses = {key: held.clone() for key, held in state["guesses"].items()}
+        self.guesses = {
+            key: held.to("cpu", torch.float32, copy=True).contiguous()
+            for key, held in state["guesses"].items()
+        }
         self._owner = list(state["owner"])
         self._step, self._spoilt = set(state["step"]), state["spoilt"]
 

@@ -1,8 +1,8 @@
-#include "factors.h"
+#include "low_rank.h"
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
+#include <utility>
 
 namespace ringway {
 namespace {
@@ -50,8 +50,8 @@ class Rows {
   size_t length_;
 };
 
-}  // namespace
-
+// `dual` times a matrix is the right factor that best goes with `left`. `root` is the Cholesky
+// factor of left's Gram matrix.
 void find_dual(float* dual, double* root, const float* left, size_t rank, size_t rows,
                double ridge) {
   auto lower = [&](size_t i, size_t j) -> double& { return root[i * rank + j]; };
@@ -82,18 +82,85 @@ void find_dual(float* dual, double* root, const float* left, size_t rank, size_t
   units.write(dual);
 }
 
-void next_guess(float* guess, const double* root, const float* right, const double* start,
+// The rows of rootᵀ · right, stirred with noise and made orthonormal.
+void next_guess(float* guess, const double* root, const float* right, const double* noise,
                 size_t rank, size_t columns, double stir) {
   Rows directions(right, rank, columns);
   for (size_t i = 0; i < rank; ++i) {
     directions.scale(i, root[i * rank + i]);
     for (size_t j = i + 1; j < rank; ++j) directions.add(i, root[j * rank + i], directions[j]);
     directions.normalise(i, 1e-300);
-    directions.add(i, stir, start + i * columns);
+    directions.add(i, stir, noise + i * columns);
     for (size_t j = 0; j < i; ++j) directions.add(i, -directions.dot(i, j), directions[j]);
     directions.normalise(i, 1e-300);
   }
   directions.write(guess);
+}
+
+bool finite(const CodecKernels& kernels, const float* values, size_t count) {
+  return kernels.peak(values, count) < 0x7f800000;
+}
+
+}  // namespace
+
+LowRankBucket::LowRankBucket(const CodecKernels& kernels, std::vector<Matrix> matrices,
+                             std::vector<Whole> whole, double ridge, double stir)
+    : kernels_(kernels),
+      matrices_(std::move(matrices)),
+      whole_(std::move(whole)),
+      ridge_(ridge),
+      stir_(stir) {
+  size_t rights = 0;
+  for (const auto& [start, shape, noise] : matrices_) {
+    first_count_ += shape.rank * shape.rows;
+    rights += shape.rank * shape.columns;
+    roots_.emplace_back(shape.rank * shape.rank);
+  }
+  for (const Whole& part : whole_) first_count_ += part.count;
+  own_.resize(rights);
+}
+
+void LowRankBucket::project(float* first, const float* values, float* residual,
+                            float* const* guesses, float factor) const {
+  float* next = first;
+  for (const auto& [start, shape, noise] : matrices_) {
+    kernels_.project(next, values + start, residual + start, *guesses++, shape);
+    next += shape.rank * shape.rows;
+  }
+  for (auto [start, count] : whole_) next = std::copy_n(values + start, count, next);
+  for (size_t i = 0; i < first_count_; ++i) first[i] *= factor;
+}
+
+bool LowRankBucket::fit(float* second, const float* first, const float* residual, float factor) {
+  if (!finite(kernels_, first, first_count_)) return false;
+  float* own = own_.data();
+  auto root = roots_.begin();
+  for (const auto& [start, shape, noise] : matrices_) {
+    std::vector<float> dual(shape.rank * shape.rows);
+    find_dual(dual.data(), root++->data(), first, shape.rank, shape.rows, ridge_);
+    kernels_.project_back(own, residual + start, dual.data(), shape);
+    first += shape.rank * shape.rows, own += shape.rank * shape.columns;
+  }
+  for (size_t i = 0; i < own_.size(); ++i) second[i] = own_[i] * factor;
+  return true;
+}
+
+bool LowRankBucket::expand(float* values, float* residual, const float* first, const float* second,
+                           float* const* guesses) const {
+  if (!finite(kernels_, second, own_.size())) return false;
+  const float* own = own_.data();
+  auto root = roots_.begin();
+  for (const auto& [start, shape, noise] : matrices_) {
+    next_guess(*guesses++, root++->data(), second, noise, shape.rank, shape.columns, stir_);
+    kernels_.expand(values + start, residual + start, first, second, own, shape);
+    first += shape.rank * shape.rows;
+    second += shape.rank * shape.columns, own += shape.rank * shape.columns;
+  }
+  for (auto [start, count] : whole_) {
+    std::copy_n(first, count, values + start);
+    first += count;
+  }
+  return true;
 }
 
 }  // namespace ringway
