@@ -10,16 +10,33 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ringway._core.errors import JobError
     from ringway._guard.guard import guard
+    from ringway._train.batch_norm import sync_batch_norm
     from ringway._train.checkpoints.checkpointer import Checkpointer
+    from ringway._train.codecs.hook import compression_hook
+    from ringway._train.evaluation import evaluate
     from ringway._train.parallel.parallelize import parallelize
+    from ringway._train.sharding import Sharder
 
-__all__ = ["Checkpointer", "JobError", "guard", "parallelize"]
+__all__ = [
+    "Checkpointer",
+    "JobError",
+    "Sharder",
+    "compression_hook",
+    "evaluate",
+    "guard",
+    "parallelize",
+    "sync_batch_norm",
+]
 
 _HOMES = {
     "Checkpointer": "ringway._train.checkpoints.checkpointer",
     "JobError": "ringway._core.errors",
+    "Sharder": "ringway._train.sharding",
+    "compression_hook": "ringway._train.codecs.hook",
+    "evaluate": "ringway._train.evaluation",
     "guard": "ringway._guard.guard",
     "parallelize": "ringway._train.parallel.parallelize",
+    "sync_batch_norm": "ringway._train.batch_norm",
 }
 
 

@@ -123,5 +123,14 @@ def test_a_rank_exits_cleanly_with_a_messages_future_pending(tmp_path):
 
 
 def test_the_public_surface():
-    assert ringway.__all__ == ["Checkpointer", "JobError", "guard", "parallelize"]
+    assert ringway.__all__ == [
+        "Checkpointer",
+        "JobError",
+        "Sharder",
+        "compression_hook",
+        "evaluate",
+        "guard",
+        "parallelize",
+        "sync_batch_norm",
+    ]
     assert issubclass(ringway.JobError, RuntimeError)

@@ -93,6 +93,14 @@ class Dispatcher:
         self._native.keep(pending, blocks)
         return Work(self._record(pending), results, timeout, self._completions)
 
+    def start_at_once(self, plan: Plan, tensor: Tensor) -> Pending | None:
+        """Start a plan on one reachable tensor, or return None if it would have to queue."""
+        if self._blocking or self._lane.unfinished or self._completions.held_by_hooks():
+            return None
+        pending = self._latest = plan.start((tensor.data_ptr(),), 0, plan.rounds, self.timeout)
+        self._native.keep(pending, tensor)
+        return pending
+
     def in_turn(
         self,
         work: Callable[[], None],

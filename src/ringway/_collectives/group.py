@@ -16,13 +16,14 @@ from ringway._collectives.dispatch import MOST_PLANS, Dispatcher
 from ringway._collectives.mesh.build import build
 from ringway._collectives.native import NativeTransport
 from ringway._collectives.operands import Operands, only
-from ringway._collectives.transport import Plan, Transport
+from ringway._collectives.transport import Pending, Plan, Transport
 from ringway._collectives.work import FINISHED
 from ringway._core import settings
 from ringway._watch.ledger import Waiting
 
 _BARRIER = Call("barrier")
 _UNSCALED = Scaling(None)
+_Key = tuple[torch.dtype, int, int | str]  # An all-reduce's dtype, length and operation.
 
 
 def create(options: Any) -> "Group":
@@ -84,7 +85,7 @@ class Group(dist.ProcessGroup):
         self._checker = operands.Checker(rank, size)
         self._dispatcher = dispatcher
         self._name = self._description = ""
-        self._all_reduces: dict[tuple[torch.dtype, int, int], Plan] = {}
+        self._all_reduces: dict[_Key, Plan] = {}
 
     @property
     def transport(self) -> str:
@@ -138,10 +139,26 @@ class Group(dist.ProcessGroup):
             return self._sparse_all_reduce(tensor, "premul_sum" if scaling.pairs else op, opts)
         made = self._checker.all_reduce(tensor, op)
         if key and not scaling.pairs:
-            if len(self._all_reduces) >= MOST_PLANS:
-                self._all_reduces.clear()
-            self._all_reduces[key] = dispatcher.plan(made[0])
+            self._remember(key, made)
         return self._submit_all([made], [tensor], opts, scaling)
+
+    def start_all_reduce(self, tensor: Tensor, op: str) -> Pending | None:
+        """The shortest way to an asynchronous all-reduce, or None if this one cannot take it.
+
+        Amid a backward pass Python runs from cold caches, and the long way costs 0.3 ms.
+        """
+        if not staging.reachable(tensor):
+            return None
+        key = (tensor.dtype, tensor.numel(), op)
+        plan = self._all_reduces.get(key)
+        plan = plan or self._remember(key, self._checker.all_reduce(tensor, op))
+        return self._dispatcher.start_at_once(plan, tensor)
+
+    def _remember(self, key: _Key, made: Operands) -> Plan:
+        if len(self._all_reduces) >= MOST_PLANS:
+            self._all_reduces.clear()
+        plan = self._all_reduces[key] = self._dispatcher.plan(made[0])
+        return plan
 
     def _sparse_all_reduce(self, tensor: Tensor, op: str, opts: Any) -> dist.Work:
         if op not in ("sum", "avg"):

@@ -78,9 +78,6 @@ class Work(dist.Work):
             self._pending.wait(self._timeout)
         return True
 
-    def ended(self) -> float | None:
-        return self._pending.ended()
-
     def watch(self) -> None:
         """Sleep until the end, and leave the core to the computation."""
         self._pending.watch(self._timeout)

@@ -23,7 +23,7 @@ def test_each_element_has_one_place_in_one_slice(sizes, sliced):
         starts = [piece.start for piece in bucket.slices]
         assert [*starts, bucket.length] == [0, *(piece.stop for piece in bucket.slices)]
         assert sliced or len(bucket.slices) == 1
-        assert not sliced or size(buckets, bucket.slices[:1]) <= 1.5 * plan.LARGEST_SLICE
+        assert not sliced or size(buckets, bucket.slices[:1]) <= 2 * plan.LARGEST_SLICE
 
 
 @given(SIZES, st.booleans(), st.randoms())

@@ -78,15 +78,16 @@ def buckets(sizes: dict[int, Size], *, sliced: bool) -> list[Bucket]:
     for number, (length, itemsize, kind) in sizes.items():
         size = length * itemsize
         current = filling.get(kind)
-        if current is None or size >= most or not current.has_room(size):
+        alone = size > most / 2  # It then need not be copied to its bucket.
+        if current is None or alone or not current.has_room(size):
             current = _Filling(Bucket(itemsize), min(max(before, 2 * SMALL), most))
             made.append(current.bucket)
-            if size < most:  # One that is alone in its bucket need not be copied there.
+            if not alone:
                 filling[kind] = current
         current.add(number, length)
         before += size
     for index, bucket in enumerate(made):
-        count = max(1, round(bucket.length * bucket.itemsize / most)) if sliced else 1
+        count = max(1, bucket.length * bucket.itemsize // most) if sliced else 1
         cuts = [bucket.length * i // count for i in range(count + 1)]
         bucket.slices = [Slice(index, *ends) for ends in pairwise(cuts)]
     return made

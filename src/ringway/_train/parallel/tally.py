@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
 from ringway._train.parallel.wire import Wire
@@ -44,7 +43,7 @@ class Tally:
         else:
             pieces += [each.data.reshape(-1).view(torch.uint8).to(device) for each in ordered]
         self._message = torch.cat(pieces)
-        self.transfer = wire.all_reduce("tally", self._message, dist.ReduceOp.MAX)
+        self.transfer = wire.all_reduce("tally", self._message, "max")
 
     def read(self) -> News:
         self.transfer.wait()

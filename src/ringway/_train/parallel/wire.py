@@ -7,6 +7,7 @@ ranks that take different branches would put the two in different orders.
 import atexit
 import contextlib
 import functools
+import math
 import os
 import sys
 from collections import deque
@@ -21,39 +22,50 @@ from torch import Tensor
 
 from ringway._collectives import staging
 from ringway._collectives.group import Group
-from ringway._collectives.lane import Job, Lane
-from ringway._collectives.work import Work, wait_quietly
+from ringway._collectives.lane import Lane
+from ringway._collectives.transport import Pending
+from ringway._collectives.work import wait_quietly
 from ringway._core.errors import JobError, UsageError
 from ringway._train.checkpoints.peers import Peers
 
 
-class Transfer:
-    def __init__(self, label: str, started: float, handle: dist.Work | Job) -> None:
-        self.label = label
-        self.started = started
-        self._handle: dist.Work | Job | None = handle
+class _Foreign:
+    """Any backend's handle, with the time at which it ended."""
+
+    def __init__(self, work: dist.Work) -> None:
+        self._work = work
         self._end = end = list[float]()
-        if not isinstance(handle, Work | Job):
-            handle.get_future().add_done_callback(lambda _: end.append(monotonic()))
+        work.get_future().add_done_callback(lambda _: end.append(monotonic()))
 
     def ended(self) -> float | None:
-        if isinstance(self._handle, Work | Job):
-            return self._handle.ended()
         return self._end[0] if self._end else None
 
+    def wait(self, seconds: float) -> None:
+        self._work.wait()
+
+
+class Transfer:
+    def __init__(
+        self, label: str, started: float, pending: Pending | _Foreign, timeout: float
+    ) -> None:
+        self.label = label
+        self.started = started
+        self._pending: Pending | _Foreign | None = pending
+        self._timeout = timeout
+        self._ended: float | None = None
+
+    def ended(self) -> float | None:
+        return self._pending.ended() if self._pending else self._ended
+
     def wait(self) -> None:
-        if (handle := self._handle) is None:
-            return
-        if isinstance(handle, Job):
-            handle.wait(0)
-        else:
-            handle.wait()
-        self._end.append(self.ended() or monotonic())
-        self._handle = None  # It holds the gradients' memory.
+        if pending := self._pending:
+            pending.wait(self._timeout)
+            self._ended = pending.ended() or monotonic()
+            self._pending = None  # It holds the gradients' memory.
 
     @property
     def awaited(self) -> bool:
-        return self._handle is None
+        return self._pending is None
 
 
 class Wire:
@@ -63,30 +75,35 @@ class Wire:
         self.group = _twin(parent)
         self.rank, self.size = self.group.rank(), self.group.size()
         self.closed = False
-        self._divides = isinstance(self.group, Group) or dist.get_backend(self.group) == "nccl"
+        self._ours = self.group if isinstance(self.group, Group) else None
+        self._timeout = self._ours.timeout.total_seconds() if self._ours else math.inf
+        self._divides = self._ours is not None or dist.get_backend(self.group) == "nccl"
         self._lane = Lane("ringway-gradients", self._give_up)
         self._started: deque[Transfer] = deque()
 
     def average(self, label: str, tensor: Tensor) -> Transfer:
         """In place. The backend divides if it can, unless a sum could overflow."""
         if self._divides and tensor.dtype != torch.float16:
-            return self.all_reduce(label, tensor, dist.ReduceOp.AVG)
-        return self.all_reduce(label, tensor.div_(self.size), dist.ReduceOp.SUM)
+            return self.all_reduce(label, tensor, "avg")
+        return self.all_reduce(label, tensor.div_(self.size), "sum")
 
-    def all_reduce(self, label: str, tensor: Tensor, op: Any) -> Transfer:
+    def all_reduce(self, label: str, tensor: Tensor, op: str) -> Transfer:
         def start() -> Any:
-            return dist.all_reduce(tensor, op, self.group, async_op=True)
+            return dist.all_reduce(tensor, getattr(dist.ReduceOp, op.upper()), self.group, True)
 
-        if self._lane.unfinished:
-            return self.in_background(label, tensor, lambda: wait_quietly(start()))
         self._check_open()
-        return self._keep(Transfer(label, monotonic(), start()))
+        started, pending = monotonic(), None
+        if self._ours and not self._lane.unfinished:
+            pending = self._ours.start_all_reduce(tensor, op)
+        if pending is None and (self._ours or self._lane.unfinished):
+            return self.in_background(label, tensor, lambda: wait_quietly(start()))
+        return self._keep(label, started, pending or _Foreign(start()))
 
     def in_background(self, label: str, tensor: Tensor, work: Callable[[], None]) -> Transfer:
         """For work of several calls, which must go on even if this rank never waits for it."""
         self._check_open()
         taken = staging.Handover([tensor]).taken()(torch.no_grad()(work))
-        return self._keep(Transfer(label, monotonic(), self._lane.submit(taken)))
+        return self._keep(label, monotonic(), self._lane.submit(taken))
 
     def drain(self) -> dist.ProcessGroup:
         """Wait for all that was started. The group is then free for blocking calls."""
@@ -104,7 +121,8 @@ class Wire:
         self.closed = True
         self._lane.close(1)
 
-    def _keep(self, transfer: Transfer) -> Transfer:
+    def _keep(self, label: str, started: float, pending: Pending | _Foreign) -> Transfer:
+        transfer = Transfer(label, started, pending, self._timeout)
         while self._started and self._started[0].awaited:
             self._started.popleft()
         self._started.append(transfer)
@@ -117,8 +135,8 @@ class Wire:
             )
 
     def _give_up(self, _interrupted: bool) -> None:
-        if isinstance(self.group, Group):
-            self.group.abort()
+        if self._ours:
+            self._ours.abort()
 
 
 _wires: dict[dist.ProcessGroup, Wire] = {}  # By the script's group.
