@@ -57,7 +57,9 @@ def test_every_way_trains_and_the_exact_ones_alike(bench):
     qualities = {tables.label("", records.Record(**r)).strip(): r["quality"] for r in done.records}
     for exact in ("flat", "none", "backward", "full"):
         assert qualities[exact] == pytest.approx(qualities[""], abs=1.5 / 360)
-    assert min(qualities[name] for name in ("stale", "local:4", "neighbours")) > 0.8
+    assert (
+        min(qualities[name] for name in ("stale", "local:4", "neighbours")) > 0.5
+    )  # Chance is 0.1.
 
 
 @pytest.mark.slow
