@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 from support import mpi, namespaces
-from support.ranks import Ranks, in_hosts
+from support.ranks import Ranks
 
 
 def _under_mpi(size):
@@ -32,8 +32,8 @@ def shared():
             if transport == "mpi":
                 return _under_mpi(size)
             if transport == "hosts":  # Uneven, and with a host's ranks not side by side.
-                a, b = stack.enter_context(namespaces.hosts(2))
-                return Ranks(size, start=in_hosts([a, b, a, b, a][:size])).join()
+                a, b = map(namespaces.entry, stack.enter_context(namespaces.hosts(2)))
+                return Ranks(size, setup=[a, b, a, b, a][:size]).join()
             return Ranks(size, env={"RINGWAY_TRANSPORT": transport}).join()
 
         def get(name):

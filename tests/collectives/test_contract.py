@@ -5,6 +5,7 @@ import time
 import pytest
 import torch
 import torch.distributed as dist
+from support.tools import slow
 from support.values import DTYPES, Elsewhere, op, ops_for, plain, reduced, same, sample, strided
 
 # Nothing, less than a vector, either side of the small algorithms' limit, and several segments.
@@ -67,7 +68,7 @@ def test_every_collective_on_every_dtype(ranks):
     )
 
 
-@pytest.mark.parametrize("asynchronous", [False, True], ids=["blocking", "async"])
+@pytest.mark.parametrize("asynchronous", [slow(False), True], ids=["blocking", "async"])
 def test_ranks_may_differ_in_how_their_tensors_lie_in_memory(ranks, asynchronous):
     def check(rank):
         form = [strided, lambda t: t, Elsewhere][rank % 3]

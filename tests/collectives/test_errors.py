@@ -11,6 +11,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from support.ranks import Died, Ranks
+from support.tools import slow
 from support.values import Elsewhere
 from torch.nn.parallel import DistributedDataParallel
 
@@ -178,8 +179,17 @@ def test_ctrl_c_interrupts_a_wait_and_the_others_are_told(pair, wait):
     pair.run(check)
 
 
-@pytest.mark.parametrize("transport", ["shm", "tcp"])
-@pytest.mark.parametrize("wait", ["blocking", "recv", "send"])
+@pytest.mark.parametrize(
+    ("transport", "wait"),
+    [
+        ("shm", "blocking"),
+        ("shm", "send"),
+        ("tcp", "recv"),
+        slow("shm", "recv"),
+        slow("tcp", "blocking"),
+        slow("tcp", "send"),
+    ],
+)
 def test_a_killed_rank_is_named_though_its_child_lives(transport, wait):
     def check(rank):
         if rank == 1:

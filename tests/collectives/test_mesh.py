@@ -11,7 +11,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from support import namespaces
-from support.ranks import Ranks, in_hosts, join
+from support.ranks import Ranks, join
 from support.tools import require
 
 from ringway import JobError
@@ -111,7 +111,7 @@ def lab():
                 text=True,
                 check=True,
             )
-        with Ranks(3, start=in_hosts(hosts)) as ranks:
+        with Ranks(3, setup=[namespaces.entry(host) for host in hosts]) as ranks:
             yield hosts, ranks
 
 

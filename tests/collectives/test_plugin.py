@@ -48,22 +48,31 @@ def run(tmp_path, launcher, ending, **env):
 RINGWAY_RUN = [BIN / "ringway", "run", "-n", "2"]
 
 
-def test_under_ringway_run_the_store_listens_on_loopback(tmp_path):
-    done = run(tmp_path, RINGWAY_RUN, "main()\ndist.destroy_process_group()\nmain()")
+def test_under_ringway_run_the_store_is_on_loopback_and_a_pending_future_is_harmless(tmp_path):
+    ending = """
+        main()
+        dist.destroy_process_group()
+        main()
+        future = dist.irecv(torch.ones(1), 1 - dist.get_rank()).get_future()
+    """
+    done = run(tmp_path, RINGWAY_RUN, ending)
     assert done.stdout.count("total 2 by ringway shm") == 4
     assert done.stdout.count("{'127.0.0.1'}") == 2 and done.stderr == ""
 
 
+@pytest.mark.slow  # The tests of the watch have a quick job under each of these two launchers.
 def test_under_torchrun(tmp_path):
     launcher = [BIN / "torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     assert run(tmp_path, launcher, "main()").stdout.count("total 2 by ringway shm") == 2
 
 
+@pytest.mark.slow
 def test_under_spawn(tmp_path):
     done = run(tmp_path, [sys.executable], "torch.multiprocessing.spawn(spawned, nprocs=2)")
     assert done.stdout.count("total 2 by ringway shm") == 2
 
 
+@pytest.mark.slow  # The quick tests of the MPI transport start their ranks in the same way.
 def test_under_mpiexec_alone(tmp_path):
     done = run(
         tmp_path, [*mpi.mpiexec(2), sys.executable], "main()", RINGWAY_TRANSPORT="mpi", **mpi.ENV
@@ -115,11 +124,6 @@ def test_replacing_other_backends_is_said_once(tmp_path):
 )
 def test_importing_torch_is_not_disturbed(tmp_path, env, ending):
     run(tmp_path, [sys.executable], ending, GLOO_SOCKET_IFNAME="lo", **env)
-
-
-def test_a_rank_exits_cleanly_with_a_messages_future_pending(tmp_path):
-    ending = "main()\nfuture = dist.irecv(torch.ones(1), 1 - dist.get_rank()).get_future()"
-    assert run(tmp_path, RINGWAY_RUN, ending).stderr == ""
 
 
 def test_the_public_surface():

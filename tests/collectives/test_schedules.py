@@ -3,13 +3,14 @@ import pytest
 from collectives.symbolic import Value, initial, simulate
 from hypothesis import given
 from hypothesis import strategies as st
+from support.tools import slow
 
 from ringway._collectives.calls import Call
 from ringway._collectives.schedules import all_reduce, blocks, choice, rooted
 from ringway._collectives.schedules.model import Place, Receive, Send, Span, Step, repeated
 
-SIZES = [range(1, 65), pytest.param([1024], marks=pytest.mark.slow)]
-every_size = pytest.mark.parametrize("sizes", SIZES, ids=["1-64", "1024"])
+SIZES = [[*range(1, 18), 31, 32, 33, 64], slow(range(18, 64)), slow([1024])]
+every_size = pytest.mark.parametrize("sizes", SIZES, ids=["some to 64", "18-63", "1024"])
 
 
 def layout(size):

@@ -5,6 +5,7 @@ import signal
 
 import psutil
 import pytest
+from support.tools import slow
 
 from ringway._launch.job import Job
 from ringway._launch.supervisor import run_job
@@ -68,7 +69,7 @@ def test_a_child_left_by_a_finished_rank_is_ended(launcher):
     assert not launcher.survivors()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [slow(signal.SIGINT), slow(signal.SIGTERM), signal.SIGHUP])
 def test_a_signal_ends_even_stubborn_ranks(launcher, number):
     process = start_ready(launcher, STUBBORN, "--grace", 0.1, prefix=["env", "--default-signal"])
     process.send_signal(number)

@@ -114,6 +114,7 @@ def test_commands_share_a_host_whose_link_can_be_cut():
             server.communicate(b"\n")
 
 
+@pytest.mark.slow  # `ringway bench` has a quick test of Gloo on shaped links.
 def test_gloo_works_across_the_links(launcher):
     namespaces.require_namespaces()
     script = launcher.script("""

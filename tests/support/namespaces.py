@@ -23,6 +23,22 @@ def require_namespaces():
         unavailable(reason)
 
 
+def entry(host):
+    """Source that takes a forked process into the host, which spares it a new `import torch`."""
+    words = [word for word in host.prefix if word.startswith(("--user=", "--net="))]
+    return entering([word.partition("=")[2] for word in words]) + f"os.environ.update({host.env})"
+
+
+def entering(paths):
+    """Source that takes a process of one thread into each of these namespaces."""
+    return f"""
+import ctypes, os
+for file in [open(path) for path in {paths}]:
+    with file:
+        assert ctypes.CDLL(None).setns(file.fileno(), 0) == 0, file.name
+"""
+
+
 @contextlib.contextmanager
 def hosts(count, bandwidth=None):
     """`count` hosts on a switch. Start any number of commands in each with `host.prefix`."""

@@ -67,9 +67,11 @@ def _serve():
 
 
 if __name__ == "__main__":
+    import gc
     import select
 
     import torch._dynamo  # noqa: F401  DDP and the optimizers import it.
 
+    gc.freeze()  # Or else each child would copy and search all of torch as it exits.
     _script = _serve()
     exec(compile(Path(_script).read_text(), _script, "exec"), {"__name__": "__main__"})

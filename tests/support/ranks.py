@@ -33,9 +33,12 @@ class Died:
 
 
 class Ranks:
-    """With `start`, which gets the command of a worker, the caller starts the processes."""
+    """With `start`, which gets the command of a worker, the caller starts the processes.
 
-    def __init__(self, size, *, env=None, start=None):
+    With `setup`, rank i first runs the source `setup[i]`.
+    """
+
+    def __init__(self, size, *, env=None, start=None, setup=None):
         self.size = size
         self.healthy = True
         self._folder = tempfile.TemporaryDirectory()
@@ -52,7 +55,8 @@ class Ranks:
                 with mock.patch.dict(os.environ, ONE_THREAD):
                     multiprocessing.forkserver.ensure_running()
                 self._started = [
-                    _forks.Process(target=serve, args=(address, env, rank)) for rank in range(size)
+                    _forks.Process(target=serve, args=(address, env, rank, source))
+                    for rank, source in enumerate(setup or [""] * size)
                 ]
                 for process in self._started:
                     process.start()
@@ -119,18 +123,6 @@ class Ranks:
         self.close()
 
 
-def in_hosts(layout):
-    """A `start` that puts rank i in the namespace `layout[i]`."""
-
-    def start(command, env):
-        return [
-            subprocess.Popen([*host.prefix, *command], env={**env, **host.env, "RANK": str(rank)})
-            for rank, host in enumerate(layout)
-        ]
-
-    return start
-
-
 def join(rank, size, path, backend="ringway", timeout=60):
     import torch.distributed as dist
 
@@ -139,8 +131,9 @@ def join(rank, size, path, backend="ringway", timeout=60):
     )
 
 
-def serve(address, env, rank):
+def serve(address, env, rank, setup=""):
     os.environ.update(env)
+    exec(setup, {})
     import torch
 
     torch.set_num_threads(1)

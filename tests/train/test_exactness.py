@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from support.tools import slow
 from support.values import same
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
@@ -35,7 +36,7 @@ def check_interrupted(rank, directory, **options):
         {"shuffle": True, "generator": True},
         {"shuffle": True, "num_workers": 2},
         {"shuffle": True, "num_workers": 1, "persistent_workers": True},
-        {"generator": True, "num_workers": 2},
+        slow({"generator": True, "num_workers": 2}),
     ],
     ids=str,
 )
@@ -65,7 +66,7 @@ def test_saving_between_epochs(tmp_path, loader):
         ("ringway", {}),
         ("ringway", {"ddp": {"bucket_cap_mb": 0.02, "gradient_as_bucket_view": True}}),
         ("ringway", {"ddp": {"find_unused_parameters": True}}),
-        ("ringway", {"ddp": {"broadcast_buffers": False}}),
+        slow("ringway", {"ddp": {"broadcast_buffers": False}}),
         ("ringway", {"sparse": True}),
         ("gloo", {"ddp": {"bucket_cap_mb": 0.02}}),
     ],

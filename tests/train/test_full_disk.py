@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch.distributed as dist
+from support.namespaces import entering
 from support.ranks import Ranks
 from support.tools import require, unavailable
 from support.values import same
@@ -17,17 +18,17 @@ from train.job import steps, train
 
 @pytest.fixture(scope="module")
 def hosts():
-    with tempfile.TemporaryDirectory() as disk:
-        script = f'{require("mount")} -t tmpfs -o size=4m tmpfs "$0" && exec "$@"'
-        prefix = [require("unshare"), "-Urm", "sh", "-c", script, disk]
-        trial = subprocess.run([*prefix, "true"], capture_output=True, text=True)
-        if trial.returncode:
-            unavailable(f"cannot mount a tmpfs: {trial.stderr}")
-
-        def start(command, env):
-            return [subprocess.Popen([*prefix, *command], env={**env, "RANK": r}) for r in "01"]
-
-        with Ranks(2, start=start).join() as ranks:
+    with tempfile.TemporaryDirectory() as disk, contextlib.ExitStack() as stack:
+        script = f'{require("mount")} -t tmpfs -o size=4m tmpfs "$0" && echo && exec cat'
+        command = [require("unshare"), "-Urm", "sh", "-c", script, disk]
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        setup = []
+        for _ in range(2):
+            holder = stack.enter_context(subprocess.Popen(command, text=True, **pipes))
+            if not holder.stdout.readline():
+                unavailable(f"cannot mount a tmpfs: {holder.stderr.read()}")
+            setup.append(entering([f"/proc/{holder.pid}/ns/{kind}" for kind in ("user", "mnt")]))
+        with Ranks(2, setup=setup).join() as ranks:
             yield ranks, Path(disk)
 
 

@@ -7,6 +7,7 @@ import textwrap
 import psutil
 import pytest
 from support.jobs import JOINED, TORCH
+from support.tools import slow
 
 WAIT = "\ndist.all_reduce(x)  # wait\n"
 # Rank 1 goes on only once the others are at their next call.
@@ -193,16 +194,22 @@ def test_an_exit_code_ends_a_job_in_which_nobody_waits(jobs):
     assert done.codes in ([7, 7], [-9, 7])
 
 
-@pytest.mark.parametrize("culprit", [0, 2])
+DEATHS = {
+    "SIGKILL": ("os.kill(os.getpid(), signal.SIGKILL)", "MiB of memory"),
+    "SIGSEGV": ("ctypes.string_at(0)", "ctypes.string_at(0)"),
+    "SIGABRT": ("os.abort()", "os.abort()"),
+}
+
+
 @pytest.mark.parametrize(
-    ("source", "name", "evidence"),
+    ("name", "culprit"),
     [
-        ("os.kill(os.getpid(), signal.SIGKILL)", "SIGKILL", "MiB of memory"),
-        ("ctypes.string_at(0)", "SIGSEGV", "ctypes.string_at(0)"),
-        ("os.abort()", "SIGABRT", "os.abort()"),
+        *[("SIGKILL", 0), ("SIGSEGV", 2), ("SIGABRT", 0)],
+        *[slow("SIGKILL", 2), slow("SIGSEGV", 0), slow("SIGABRT", 2)],
     ],
 )
-def test_death_by_a_signal_with_children_alive(jobs, source, name, evidence, culprit):
+def test_death_by_a_signal_with_children_alive(jobs, name, culprit):
+    source, evidence = DEATHS[name]
     script = f"""
         import resource
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -236,7 +243,7 @@ def test_rank_0_killed_along_with_its_sentry(jobs):
     ("theirs", "words", "rule"),
     [
         ("all_reduce(torch.ones(5))", "all_reduce float32[5]", "dtype and number of elements"),
-        ("all_reduce(x.int())", "all_reduce int32[4]", "dtype and number of elements"),
+        slow("all_reduce(x.int())", "all_reduce int32[4]", "dtype and number of elements"),
         ("all_reduce(x, dist.ReduceOp.MAX)", "all_reduce float32[4] with MAX", "reduce operation"),
         ("broadcast(x, 1)", "broadcast float32[4] with root 1", "calls in the same order"),
         ("all_reduce(x[::2], async_op=True).wait()", "all_reduce float32[2]", "number of elements"),
@@ -308,7 +315,7 @@ def test_a_group_that_one_rank_does_not_make(jobs):
     assert "rank 1 waits for rank 0 in the making of a group at <make>" in verdict
 
 
-@pytest.mark.parametrize("culprit", [0, 1])
+@pytest.mark.parametrize("culprit", [0, slow(1)])
 def test_a_frozen_rank(jobs, culprit):
     source = f"if rank == {culprit}:\n    os.kill(os.getpid(), signal.SIGSTOP)" + WAIT
     done = jobs.run(2, source, RINGWAY_SILENCE="2")

@@ -2,6 +2,7 @@
 
 import pytest
 from support.jobs import TORCH
+from support.tools import slow
 
 INIT = "dist.init_process_group('gloo')\n"
 GUARDED = TORCH + "ringway.guard()\n" + INIT
@@ -30,8 +31,8 @@ def test_an_exception_raises_job_error_in_the_rank_that_waits(jobs, head):
         ("sys.exit(0)  # odd", "rank 1 exited with code 0 at <odd>, while others need it"),
         ("os.kill(os.getpid(), 9)", "rank 1 was killed by SIGKILL"),
         ("dist.all_reduce(x.int())  # odd", "rank 1: all_reduce int32[4] at <odd>"),
-        ("dist.all_reduce(torch.ones(999))  # odd", "rank 1: all_reduce float32[999] at <odd>"),
-        ("dist.all_reduce(x, dist.ReduceOp.MIN)  # odd", "float32[4] with MIN at <odd>"),
+        slow("dist.all_reduce(torch.ones(999))  # odd", "rank 1: all_reduce float32[999] at <odd>"),
+        slow("dist.all_reduce(x, dist.ReduceOp.MIN)  # odd", "float32[4] with MIN at <odd>"),
         ("dist.broadcast(x, 0)  # odd", "rank 1: broadcast float32[4] with root 0 at <odd>"),
         (
             "dist.recv(x)  # odd",

@@ -1,11 +1,13 @@
 """Ranks that are late, missing, doubled or out of range, and failures before they meet."""
 
+import functools
 import os
 import signal
 import socket
 
 import pytest
 from support.jobs import TORCH
+from support.tools import slow
 
 HEAD = TORCH + "from ringway._collectives import roll_call\nroll_call.NOTE_SECONDS = 0.5\n"
 JOIN = "dist.init_process_group('ringway')\nprint('joined', flush=True)\n"
@@ -34,34 +36,28 @@ def test_a_rank_that_never_comes_is_named_at_the_timeout(jobs):
     assert "JobError: rank 1 did not join the group within 2 s" in jobs.finish().stderr
 
 
-@pytest.mark.parametrize(
-    ("rank", "size", "reason"),
-    [
-        (1, 2, "it is a duplicate of rank 1 (HOST, pid PID)"),
-        (0, 2, "port PORT is taken, by another rank 0"),
-        (2, 2, "a job of 2 has ranks 0, 1"),
-        (2, 3, "its world size is 3, and that of rank"),
-    ],
-)
-def test_a_rank_that_does_not_belong_is_refused_and_the_job_goes_on(jobs, rank, size, reason):
+def test_ranks_that_do_not_belong_are_refused_and_the_job_goes_on(jobs):
     jobs.start(2, STAY, TORCH)
     jobs.await_output("joined", 2)
-    stranger = jobs.add(rank, size, stderr=jobs.folder / "other")
-    jobs.wait_until(lambda: jobs.code(stranger))
+    reasons = {
+        (1, 2): f"it is a duplicate of rank 1 ({socket.gethostname()}, pid {jobs.pids[1]})",
+        (0, 2): f"port {jobs.port} is taken, by another rank 0",
+        (2, 2): "a job of 2 has ranks 0, 1",
+        (2, 3): "its world size is 3, and that of rank",
+    }
+    for (rank, size), reason in reasons.items():
+        stderr = jobs.folder / f"{rank}-of-{size}"
+        stranger = jobs.add(rank, size, stderr=stderr)
+        jobs.wait_until(functools.partial(jobs.code, stranger))
+        assert f"pid {stranger}) is refused: {reason}" in stderr.read_text()
     (jobs.folder / "go").touch()
     done = jobs.finish()
-    assert (done.codes, done.stderr) == ([0, 0, 1], "")
-    for name, value in {
-        "HOST": socket.gethostname(),
-        "PID": jobs.pids[1],
-        "PORT": jobs.port,
-    }.items():
-        reason = reason.replace(name, str(value))
-    assert f"pid {stranger}) is refused: {reason}" in (jobs.folder / "other").read_text()
+    assert (done.codes, done.stderr) == ([0, 0, 1, 1, 1, 1], "")
 
 
-@pytest.mark.parametrize("backend", ["ringway", "gloo"])
-@pytest.mark.parametrize("culprit", [0, 1])
+@pytest.mark.parametrize(
+    ("culprit", "backend"), [(0, "ringway"), (1, "gloo"), slow(1, "ringway"), slow(0, "gloo")]
+)
 def test_under_the_guard_a_failure_before_joining_ends_the_others(jobs, culprit, backend):
     source = f"ringway.guard()\nassert rank != {culprit}\ndist.init_process_group({backend!r})"
     done = jobs.run(2, source, TORCH)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from support.jobs import HEAD, JOINED, TORCH
-from support.tools import BIN
+from support.tools import BIN, slow
 
 RUN = [sys.executable, "-m", "ringway", "run"]
 LIGHT = HEAD + "rank = int(os.environ['RANK'])\n"
@@ -35,7 +35,8 @@ def test_one_verdict_with_time_to_save_and_the_culprits_status(jobs):
 
 
 @pytest.mark.parametrize(
-    "source", ["import nonesuch", "def broken(:", "threading.Timer(600, print).start(); 1 / 0"]
+    "source",
+    [slow("import nonesuch"), "def broken(:", "threading.Timer(600, print).start(); 1 / 0"],
 )
 def test_a_failure_on_all_ranks_before_torch_is_imported(jobs, source):
     done = run(jobs, source, "--grace", 0.1, head=LIGHT)
@@ -44,7 +45,8 @@ def test_a_failure_on_all_ranks_before_torch_is_imported(jobs, source):
 
 
 def test_a_rank_that_exits_without_joining(jobs):
-    done = run(jobs, "if not rank:\n    dist.init_process_group('ringway')", head=TORCH)
+    source = "if not rank:\n    import torch\n    torch.distributed.init_process_group('ringway')"
+    done = run(jobs, source, head=LIGHT)
     assert done.verdict().startswith("rank 1 exited with code 0 without joining")
 
 
@@ -55,7 +57,9 @@ def test_on_plain_gloo_the_innocent_rank_is_silent(jobs):
     assert (done.verdict(), done.codes) == ("rank 1 exited with code 3", [3])
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, slow(signal.SIGKILL)], ids=lambda number: number.name
+)
 def test_a_signal_to_the_launcher_gives_one_line(jobs, number):
     source = """
         subprocess.Popen(["sleep", "600"], start_new_session=True)
@@ -134,27 +138,26 @@ def test_a_host_whose_launcher_is_killed(jobs):
 def test_a_restarted_job_resumes_and_ends_with_the_same_bits(jobs):
     source = """
         torch.manual_seed(rank)
-        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4))
-        optimizer = torch.optim.Adam(model.parameters())
+        model = torch.nn.Linear(4, 4, bias=False)
         life = int(os.environ["TORCHELASTIC_RESTART_COUNT"])
 
         def train(steps, saver=None):
             for step in steps:
-                optimizer.zero_grad()
-                model(torch.randn(8, 4)).square().sum().backward()
-                optimizer.step()
+                # By hand, since DDP and the optimizers take seconds to import in each life.
+                dist.all_reduce(change := model(torch.randn(4, 4)).detach())
+                model.weight.data -= change / 10
                 if saver and step == 7 and (rank, life) == (1, 0):
                     os.kill(os.getpid(), signal.SIGKILL)
                 if saver and step % 3 == 2:
                     saver.save(step + 1)
-            return model.module.weight.tolist()
+            return model.weight.tolist()
 
         if life == 0:  # A whole run first, as the oracle.
-            start = ringway.Checkpointer("start", model=model, optimizer=optimizer)
+            start = ringway.Checkpointer("start", model=model)
             start.save(0)
             print("whole", train(range(12)))
             start.resume()
-        saver = ringway.Checkpointer("saved", model=model, optimizer=optimizer)
+        saver = ringway.Checkpointer("saved", model=model)
         first = saver.resume()
         print("from", first, train(range(first, 12), saver))
     """

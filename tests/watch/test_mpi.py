@@ -6,7 +6,7 @@ import signal
 import pytest
 from support import mpi
 from support.jobs import HEAD
-from support.tools import BIN
+from support.tools import BIN, slow
 
 MPI = f"""{HEAD}import numpy as np
 from mpi4py import MPI
@@ -49,7 +49,7 @@ def test_a_failure_before_mpi4py_is_imported(jobs, start):
 @pytest.mark.parametrize(
     ("first", "others", "expected"),
     [
-        (
+        slow(
             "sys.exit(0)",
             "comm.Barrier()",
             "rank 0 exited with code 0 at <first>, while others need it\n"

@@ -1,10 +1,10 @@
 """Hosts that vanish and links that fall silent, with network namespaces as the hosts."""
 
 import subprocess
-import sys
 
 import pytest
 from support import namespaces
+from support.jobs import JOINED
 from support.tools import require
 
 LOOP = "print('up', flush=True)\nwhile True:\n    dist.all_reduce(torch.ones(1 << 16))"
@@ -17,10 +17,10 @@ def change(host, *words):
 @pytest.fixture
 def hosts(jobs):
     with namespaces.hosts(3) as made:
-        script = jobs.write(LOOP)
-        for rank, host in enumerate(made):
-            env = jobs.identity(rank, 3, made[0].address) | host.env | {"RINGWAY_SILENCE": "4"}
-            jobs.spawn(*host.prefix, sys.executable, script, TORCH_CPP_LOG_LEVEL="ERROR", **env)
+        entries = [namespaces.entry(host) for host in made]
+        jobs.write(LOOP, f"import os\nexec({entries}[int(os.environ['RANK'])], {{}})\n{JOINED}")
+        for rank in range(3):
+            jobs.add(rank, 3, MASTER_ADDR=made[0].address, RINGWAY_SILENCE="4")
         jobs.await_output("up", 3)
         yield made
 

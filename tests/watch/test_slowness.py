@@ -2,9 +2,11 @@
 
 import os
 import signal
+import textwrap
 import time
 
 import pytest
+from support.tools import slow
 
 STRICT = {"RINGWAY_SILENCE": "2", "RINGWAY_GRACE": "0"}
 
@@ -43,14 +45,23 @@ sys.exit(0)""",
 }
 
 
+def test_ranks_that_are_each_slow_in_their_own_way_are_left_alone(jobs):
+    ways = [textwrap.indent(way, "    ") for way in SLOW.values()]
+    source = "".join(f"if rank == {rank}:\n{way}\n" for rank, way in enumerate(ways))
+    assert jobs.run(len(SLOW) + 1, source + "dist.barrier()", **STRICT).is_clean()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("how", SLOW)
 def test_a_slow_rank_is_left_alone(jobs, how):
     source = f"if rank:\n    dist.barrier()\n    sys.exit()\n{SLOW[how]}\ndist.barrier()"
     assert jobs.run(2, source, **STRICT).is_clean()
 
 
-@pytest.mark.parametrize("nap", ["time.sleep(3)", "ctypes.PyDLL(None).usleep(3_000_000) and "
-                                 "ctypes.PyDLL(None).sleep(1)"])  # fmt: skip
+@pytest.mark.parametrize(
+    "nap",
+    [slow("time.sleep(3)"), "ctypes.PyDLL(None).usleep(3_000_000) and ctypes.PyDLL(None).sleep(1)"],
+)
 def test_the_job_says_once_who_is_awaited(jobs, nap):
     source = f"for _ in range(2):\n    if rank == 1:\n        {nap}\n    dist.barrier()  # wait"
     done = jobs.run(3, source, RINGWAY_PATIENCE="1")
@@ -101,7 +112,14 @@ def test_suspending_the_whole_job(jobs, who):
     assert jobs.finish().is_clean()
 
 
-@pytest.mark.parametrize("ending", ["pass", "dist.destroy_process_group()"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "rank == 1 or dist.destroy_process_group()",
+        slow("pass"),
+        slow("dist.destroy_process_group()"),
+    ],
+)
 def test_ranks_finish_at_different_times(jobs, ending):
     source = f"""
         pair = dist.new_group([1, 2])
