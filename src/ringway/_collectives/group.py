@@ -79,7 +79,7 @@ class Group(dist.ProcessGroup):
         on_close: Callable[[], None],
     ) -> None:
         super().__init__(rank, size)  # type: ignore[call-arg]
-        self.twin: Group | None = None  # It carries the gradients of `parallelize` for this one.
+        self.twins: list[Group] = []  # They carry the gradients of `parallelize` for this one.
         self._store = store
         self._on_close = on_close
         self._checker = operands.Checker(rank, size)
@@ -95,7 +95,7 @@ class Group(dist.ProcessGroup):
     @property
     def bytes_sent(self) -> int:
         own = sum(transport.bytes_sent() for transport in self._dispatcher.transports)
-        return own + (self.twin.bytes_sent if self.twin else 0)
+        return own + sum(twin.bytes_sent for twin in self.twins)
 
     @property
     def timeout(self) -> timedelta:

@@ -10,6 +10,7 @@ from support.training import (
     Run,
     alone,
     assert_same_on_all_ranks,
+    batch,
     built,
     mlp,
     squared,
@@ -28,6 +29,8 @@ def with_batch_norm():
 @pytest.mark.parametrize("passes", [1, 2])
 def test_stale_gradients_are_one_step_old(backends, passes):
     def backward(run, step):
+        with run.no_sync():  # As a generator's pass through a discriminator.
+            run.loss(step + 50).backward()
         run.optimizer.zero_grad(set_to_none=step % 2 == 0)
         with run.no_sync():
             for extra in range(1, passes):
@@ -51,15 +54,23 @@ def test_stale_gradients_are_one_step_old(backends, passes):
     backends.run(train)
 
 
-def test_stale_gradients_that_accumulate_are_each_counted_once(trio):
+def test_stale_gradients_allow_no_pass_without_a_step_but_for_an_overflow(trio):
+    def loss(model, step, rank):
+        blown = torch.inf if (step, rank) == (1, 1) else 1
+        return model(batch(step, rank, torch.float32)).square().mean() * blown
+
     def train(rank):
-        oracle, run = alone(), together(overlap="stale")
-        for step in range(4):
-            run.loss(step).backward()
-        for step in range(3):
-            oracle.loss(step).backward()
-        for ours, theirs in zip(run.model.parameters(), oracle.model.parameters(), strict=True):
-            torch.testing.assert_close(ours.grad, theirs.grad)
+        run = together(loss=loss, dtype=torch.float32, overlap="stale")
+        scaler = torch.amp.GradScaler("cpu", init_scale=8)
+        for step in range(5):
+            run.optimizer.zero_grad(set_to_none=False)
+            scaler.scale(run.loss(step)).backward()
+            scaler.step(run.optimizer)
+            scaler.update()
+        assert scaler.get_scale() == 4
+        run.loss(5).backward()
+        with pytest.raises(ValueError, match="a step must follow each backward pass"):
+            run.loss(6).backward()
 
     trio.run(train)
 

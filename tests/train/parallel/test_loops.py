@@ -2,6 +2,7 @@
 
 import copy
 import io
+import os
 import pickle
 import warnings
 
@@ -13,6 +14,7 @@ from torch import nn
 from torch.optim import lr_scheduler
 
 import ringway
+from ringway._train.parallel.model import ParallelModel
 
 
 def test_every_optimizer_of_pytorch_with_a_scheduler(trio):
@@ -130,6 +132,34 @@ def holding_on_to_gradients(run):
         seen.append(sum(each.sum() for each in held))
         run.optimizer.step()
     return seen
+
+
+def keeping_gradients_in_a_flat_buffer(run):
+    parameters = list(run.model.parameters())
+    flat = torch.zeros(sum(each.numel() for each in parameters), dtype=torch.float64)
+    for each, piece in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
+        each.grad = piece.view_as(each).data
+    for step in range(4):
+        flat.zero_()
+        run.loss(step).backward()
+        flat.mul_(0.01 / flat.norm())
+        run.optimizer.step()
+
+
+def with_jagged_batches(run):
+    seen = []
+    for step in range(3):
+        run.step(step)
+        rows = torch.nested.nested_tensor(list(batch(0, 0).split([1, 3])), layout=torch.jagged)
+        seen.append(run.model[2](rows).values().detach())
+    return seen
+
+
+def with_a_worker_that_uses_the_model(run):
+    run.steps(3)
+    if not (child := os.fork()):
+        os._exit(int(run.model[8].weight.shape != torch.tensor(run.model[8].weight).shape))
+    return os.waitpid(child, 0)[1]
 
 
 def holding_on_to_weights(run):
@@ -253,6 +283,9 @@ def skipping_a_backward_pass_that_fails(run):
         zeroing_late_seldom_and_stepping_twice,
         keeping_old_gradients,
         holding_on_to_gradients,
+        keeping_gradients_in_a_flat_buffer,
+        with_jagged_batches,
+        with_a_worker_that_uses_the_model,
         holding_on_to_weights,
         reading_weights_in_every_way,
         writing_weights,
@@ -315,6 +348,25 @@ def test_two_models_and_three_optimizers(trio):
             torch.testing.assert_close(found, expected, rtol=1e-11, atol=1e-11)
 
     trio.run(train)
+
+
+def test_two_models_in_one_pass_with_a_branch_that_differs_by_rank(backends):
+    def train(rank):
+        def chain(ranks, wrap):
+            torch.manual_seed(0)
+            encoder, decoder = (wrap(mlp(4).double()) for _ in range(2))
+            for each in ranks:
+                code = encoder(batch(0, each))
+                (decoder.module[:6] if each == 1 else decoder)(code).sum().div(
+                    len(ranks)
+                ).backward()
+            return [each.grad for model in (encoder, decoder) for each in model.parameters()]
+
+        expected = chain(range(3), ParallelModel)
+        found = chain([rank], lambda model: ringway.parallelize(model, None)[0])
+        torch.testing.assert_close(found, expected, rtol=1e-11, atol=1e-11)
+
+    backends.run(train)
 
 
 def test_one_rank_may_read_and_evaluate_while_the_others_wait_for_it(backends):

@@ -222,7 +222,10 @@ def test_autocast_and_mixed_dtypes(trio):
 
 def test_buffers_are_those_of_rank_0_under_ddp_on_every_rank(backends):
     def make():
-        return nn.Sequential(mlp(1), nn.BatchNorm1d(WIDTH), mlp(1), nn.BatchNorm1d(WIDTH))
+        model = nn.Sequential(mlp(1), nn.BatchNorm1d(WIDTH), mlp(1), nn.BatchNorm1d(WIDTH))
+        model.register_buffer("strided", torch.randint(99, [6])[::2])
+        model.register_buffer("flags", torch.rand(3) > 0.5)
+        return model
 
     def train(rank):
         oracle = alone(make)

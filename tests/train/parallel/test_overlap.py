@@ -69,6 +69,25 @@ def test_in_full_overlap_a_layer_waits_only_for_its_own_parameters(trio):
     trio.run(train)
 
 
+def test_full_overlap_holds_slices_back_unless_some_rank_reads_its_gradients(trio):
+    def train(rank):
+        def held():
+            run.model.synchronize()
+            return len({piece.bucket for piece in run.model._replica.order().late}) - 1
+
+        run = together(wide, overlap="full")
+        run.steps(3)
+        assert held() > 0
+        weight = run.model[4].weight
+        for step in range(2):
+            run.loss(step).backward()
+            assert rank != 1 or weight.grad is not None
+            run.optimizer.step()
+        assert held() == 0
+
+    trio.run(train)
+
+
 def test_a_step_is_split_into_data_compute_and_communication(backends):
     def train(rank):
         run = together()

@@ -132,6 +132,28 @@ def test_a_step_on_gradients_that_were_never_averaged_is_refused(trio):
     trio.run(train)
 
 
+def test_a_step_on_a_layer_that_was_thawed_unseen_is_refused(trio):
+    def train(rank):
+        run = together(lambda: nn.Sequential(mlp(1).requires_grad_(False), mlp(1)))
+        run.model.requires_grad_(True)
+        run.model = run.model.module
+        with pytest.raises(ValueError, match=r"0.0.weight was thawed or added"):
+            run.step(0)
+
+    trio.run(train)
+
+
+def test_resuming_before_parallelize_warns_of_what_is_lost(trio, tmp_path):
+    def train(rank):
+        run = together(overlap="stale")
+        run.steps(1)
+        ringway.Checkpointer(tmp_path, model=run.model).save(1)
+        with pytest.warns(RuntimeWarning, match="Call parallelize before resume"):
+            ringway.Checkpointer(tmp_path, model=built()[0]).resume()
+
+    trio.run(train)
+
+
 def test_a_backward_pass_that_fails_on_one_rank_alone_is_an_error_on_the_others(trio):
     def train(rank):
         run = together()
@@ -149,17 +171,23 @@ def test_full_overlap_never_shows_old_weights(trio):
         weight = run.model[2].weight
         run.steps(2)
         with pytest.warns(UserWarning, match="To copy construct"):
-            assert torch.tensor(weight).isnan().all()
-        scripted = torch.jit.trace(torch.sin, torch.ones(1))
-        with pytest.raises(ValueError, match=r"2.weight was used before its update"):
-            scripted(weight).sum().backward()
+            assert torch.tensor(weight).numel() == 0
+        scripted = torch.jit.trace(torch.mm, (torch.ones(1, 1), torch.ones(1, 1)))
+        hook = run.model.module.register_forward_pre_hook(lambda _, args: scripted(*args, weight))
+        with pytest.raises(RuntimeError, match=r"Call model.synchronize\(\) first"):
+            run.step(2)
+        run.model.synchronize()
+        run.step(2)
+        hook.remove()
+        run.model.synchronize()
+        torch.jit.script(run.model.module)
 
         run = together(overlap="full")
         run.steps(2)
         first, second = run.loss(0), run.loss(1)
         first.backward()
         run.optimizer.step()
-        with pytest.raises((RuntimeError, ValueError), match=r"inplace operation|before its upd"):
+        with pytest.raises(RuntimeError, match="inplace operation"):
             second.backward()
         run.optimizer.zero_grad()
 
@@ -197,6 +225,9 @@ def test_a_second_call_takes_the_model_over_and_a_dropped_model_is_freed(trio):
         gc.collect()
         gc.collect()
         assert weight() is None
+        groups = len(dist.group.WORLD.twins)
+        together()
+        assert len(dist.group.WORLD.twins) == groups
 
     trio.run(train)
 

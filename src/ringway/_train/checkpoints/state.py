@@ -1,6 +1,7 @@
 """Everything that one rank saves, taken from the user's objects and put back into them."""
 
 import functools
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -94,8 +95,16 @@ class State:
         for name, wrapper in self._ddps.items():
             if name in saved["ddp"]:
                 ddp.load_state_dict(wrapper, saved["ddp"][name], own=own)
-        for name, parallel in self._replicas().items():
-            parallel.load_state_dict(saved.get("parallel", {}).get(name, {}))
+        replicas, kept = self._replicas(), saved.get("parallel", {})
+        for name in self._models():
+            if name in replicas:
+                replicas[name].load_state_dict(kept.get(name, {}))
+            elif own and kept.get(name):
+                message = (
+                    f"The checkpoint has state that parallelize kept for {name}, such as error "
+                    "feedback, and it is not restored. Call parallelize before resume()."
+                )
+                warnings.warn(message, RuntimeWarning, stacklevel=4)
         for name, each in self._objects.items():
             _load(name, each, saved["objects"][name])
         restore_random = None

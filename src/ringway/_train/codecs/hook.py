@@ -40,7 +40,9 @@ class HookState:
     def __init__(self, method: methods.Method | None, group: dist.ProcessGroup | None) -> None:
         self._codec = codecs.make(method) if method else None
         self._group = group
-        self._wire = wire.of(group) if group else None
+        self._wire = wire.lend(group) if group else None
+        if self._wire:
+            self._wire.users.add(self)
         self._names: dict[Tensor, tuple[str, tuple[int, ...]]] = {}
         self._failure: Exception | None = None
 

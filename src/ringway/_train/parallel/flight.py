@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -58,13 +58,14 @@ class Flight:
             # A graph that has saved the old weights must fail, as it would after a real step.
             torch.autograd.graph.increment_version(later)
             awaited.veil(later)
+            awaited.guard(self._layout.layers)
             stand_in: Any = AwaitedState(real_state(optimizer), self.land)
             optimizer.state = stand_in
             self._optimizers.append(optimizer)
 
-    def overdue(self) -> Collection[int]:
-        """The ids of the parameters that nothing has asked for since the step."""
-        return self._updates.keys()
+    @property
+    def has_updates(self) -> bool:
+        return bool(self._updates)
 
     def zero(self, parameters: Iterable[Tensor], set_to_none: bool) -> None:
         for key in map(id, parameters):
@@ -103,17 +104,24 @@ class Flight:
         means = {i: mean for each in buckets for i, mean in self.round.averages(each).items()}
         numbers = [number for bucket in buckets for number in self._aloft.pop(bucket)]
         parameters = [self._layout.parameters[number] for number in numbers]
-        awaited.release(parameters)
+        awaited.unveil(parameters)
+        try:
+            self._catch_up(parameters, [means.get(number) for number in numbers])
+        finally:  # Not before, or another thread could use a weight in the middle of its update.
+            awaited.release(parameters)
+            if not self._aloft:
+                awaited.unguard(self._layout.layers)
+                for optimizer in self._optimizers:
+                    optimizer.state = real_state(optimizer)
+
+    def _catch_up(self, parameters: list[Tensor], means: list[Tensor | None]) -> None:
         newer = [parameter.grad for parameter in parameters]
         due: dict[Update, set[int]] = defaultdict(set)
-        for number, parameter in zip(numbers, parameters, strict=True):
-            parameter.grad = means.get(number)
+        for parameter, mean in zip(parameters, means, strict=True):
+            parameter.grad = mean
             del self._bucket_of[id(parameter)]
             if update := self._updates.pop(id(parameter), None):
                 due[update].add(id(parameter))
-        if not self._aloft:
-            for optimizer in self._optimizers:
-                optimizer.state = real_state(optimizer)
         with self._timeline.during("compute", "update"):
             for update, chosen in due.items():
                 update.run(chosen)

@@ -1,19 +1,20 @@
 """`overlap="full"`: transfers and updates run on into the next forward pass."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.graph import Node
 from torch.optim import Optimizer
 
-from ringway._core.errors import UsageError
+from ringway._core.errors import JobError
 from ringway._train.parallel import awaited, plan, updates
 from ringway._train.parallel.flight import Flight
-from ringway._train.parallel.gradients import Overlapped, weakly
+from ringway._train.parallel.gradients import Overlapped
 from ringway._train.parallel.layout import Layout
+from ringway._train.parallel.replica import live
 from ringway._train.parallel.round import Round
 from ringway._train.parallel.tally import News
 
@@ -24,53 +25,32 @@ class Crossing(Overlapped):
         self._flight: Flight | None = None
         self._hurried = False  # On this rank, in the last round.
         # Strays take a second exchange, which a rank must not be left to wait for by itself.
-        self._strays_likely = True
+        self._has_strays = False
+        self._first = True
         self._hold = False
         self._opaque = False
-        self._overdue: set[int] = set()  # Parameters that the forward pass did not ask for.
 
     def lay_out(self, new: Layout) -> None:
         super().lay_out(new)
-        modules = list(self.module.modules())
-        self._opaque = any(map(_is_opaque, modules))
-        for module in modules if not self._opaque else ():
-            foreign = not type(module).__module__.startswith("torch.nn.")
-            hooked = awaited.await_own in module._forward_pre_hooks.values()
-            if foreign and not hooked and module._parameters:
-                module.register_forward_pre_hook(awaited.await_own)
-
-    def listen(self, node: Node, number: int) -> None:
-        super().listen(node, number)
-        self._hooks.append((node, node.register_prehook(weakly(self._check_asked, number))))
-
-    def _check_asked(self, number: int, _: object) -> None:
-        overdue = self._flight.overdue() if self._flight else self._overdue
-        if id(self.layout.parameters[number]) in overdue:
-            raise UsageError(
-                f"{self.layout.names[number]} was used before its update, by code that does not "
-                "go through PyTorch's Python functions. Call model.synchronize() first, or use "
-                'overlap="backward".'
-            )
-
-    def open_round(self) -> Round:
-        if self._flight:
-            self._overdue = set(self._flight.overdue())
-        return super().open_round()
+        self._opaque = any(map(_is_opaque, self.module.modules()))
+        self._has_strays |= any(
+            each.numel() for i, each in enumerate(new.parameters) if i not in new.places
+        )
 
     def order(self) -> plan.Order:
         return plan.order(self.layout.buckets, self._readiness, hold=self._hold)
 
     def learn(self, news: News) -> None:
         super().learn(news)
-        self._strays_likely = any(news.dense) or any(news.sparse)
-        self._hold = not (self._strays_likely or news.hurried[0])
+        self._first = False
+        self._has_strays |= any(news.dense) or any(news.sparse)
+        self._hold = not (self._has_strays or news.hurried[0])
 
     def send_rest(self, closing: Round) -> None:
         closing.close(self.buffers(), hurried=self._hurried, failed=False)
 
     def conclude(self, closed: Round) -> None:
-        self._overdue = set()
-        if self._strays_likely:
+        if self._first or self._has_strays:
             closed.hear()
         self._flight = Flight(closed, self.timeline, self.lock)
         if closed.kept:  # The script can see these gradients without asking for them.
@@ -78,19 +58,29 @@ class Crossing(Overlapped):
 
     def before_forward(self, compiled: bool) -> None:
         super().before_forward(compiled)
-        self._overdue = set()
-        if compiled or self._opaque:
+        self._opaque |= compiled
+        if self._opaque:
             self._hurry()
         elif self._flight:
             self._flight.moved_on = True
             if not torch.is_grad_enabled():  # Attention's fast path avoids tensors that wait.
                 self.finish()
 
+    def explain(self, error: Exception) -> None:
+        if self._flight and self._flight.has_updates and not isinstance(error, JobError):
+            error.add_note(
+                "ringway: if this is about a tensor with no elements, such as one of shape "
+                f"{awaited.VEILED_SHAPE}, a parameter was given, before its update, to code that "
+                "bypasses PyTorch's Python functions. Call model.synchronize() first, or use "
+                'overlap="backward".'
+            )
+
     def step(self, optimizer: Optimizer, whole: Callable[[], Any], *, plain: bool) -> Any:
         self.check_step(optimizer, plain)
         with self.lock:
             # GradScaler lends an optimizer its scale only for the length of the call.
-            at_once = updates.has_hooks(optimizer) or hasattr(optimizer, "grad_scale")
+            scaled = hasattr(optimizer, "grad_scale")
+            at_once = scaled or self._opaque or updates.has_hooks(optimizer)
             if self._flight and plain and updates.is_divisible(optimizer) and not at_once:
                 return self._flight.put_off(optimizer)
         self._hurry()
@@ -117,6 +107,15 @@ class Crossing(Overlapped):
         """Finish, and let the other ranks know that nothing is gained by holding slices back."""
         self.finish()
         self._hurried = True
+
+
+def _finish_all() -> None:
+    for replica in list(live):
+        replica.finish()
+
+
+# A data loader's worker may use the model, and cannot wait for gradients.
+os.register_at_fork(before=_finish_all)
 
 
 def _is_opaque(module: nn.Module) -> bool:

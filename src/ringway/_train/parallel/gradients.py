@@ -16,12 +16,16 @@ from torch.utils.hooks import RemovableHandle
 
 from ringway._core.errors import UsageError
 from ringway._train.codecs.contract import Codec
-from ringway._train.parallel import plan
+from ringway._train.parallel import layout, plan
 from ringway._train.parallel.layout import Layout
 from ringway._train.parallel.replica import Joined, in_backward
 from ringway._train.parallel.round import Means, Round
 from ringway._train.parallel.tally import News
 from ringway._train.parallel.wire import Wire
+
+_DRIFT = (
+    "optimizer.step() would apply gradients that were never averaged, and the ranks would drift."
+)
 
 
 class Overlapped(Joined):
@@ -47,10 +51,7 @@ class Overlapped(Joined):
             # After the node, so that the script's own hooks on the parameter have had their turn.
             node = get_gradient_edge(parameter.requires_grad_()).node
             parameter.requires_grad_(trained)
-            self.listen(node, number)
-
-    def listen(self, node: Node, number: int) -> None:
-        self._hooks.append((node, node.register_hook(weakly(self._on_gradient, number))))
+            self._hooks.append((node, node.register_hook(_weakly(self._on_gradient, number))))
 
     def order(self) -> plan.Order:
         return plan.order(self.layout.buckets, self._readiness, hold=False)
@@ -77,7 +78,7 @@ class Overlapped(Joined):
         if torch.is_grad_enabled() and not torch._C._are_functorch_transforms_active():
             for output in tree_leaves(outputs):
                 if isinstance(output, Tensor) and output.grad_fn is not None:
-                    output.grad_fn.register_prehook(weakly(self._on_output))
+                    output.grad_fn.register_prehook(_weakly(self._on_output))
 
     def step(self, optimizer: Optimizer, whole: Callable[[], Any], *, plain: bool) -> Any:
         self.check_step(optimizer, plain)
@@ -85,14 +86,18 @@ class Overlapped(Joined):
 
     def check_step(self, optimizer: Optimizer, plain: bool) -> None:
         self._abandon_failed_round()
-        if self._unshared and plain:
-            own = (each for group in optimizer.param_groups for each in group["params"])
-            if any(id(each) in self.layout.numbers and each.grad is not None for each in own):
-                raise UsageError(
-                    "optimizer.step() would apply gradients that were never averaged, and the "
-                    "ranks would drift apart. The last backward pass before a step must be "
-                    "outside no_sync()."
-                )
+        own = [each for group in optimizer.param_groups for each in group["params"]]
+        numbers = self.layout.numbers
+        unshared = self._unshared and plain
+        if unshared and any(id(each) in numbers and each.grad is not None for each in own):
+            raise UsageError(f"{_DRIFT} The last backward pass must be outside no_sync().")
+        if others := {id(p) for p in own if id(p) not in numbers and p.grad is not None}:
+            for name, parameter in layout.shared_parameters(self.module).items():
+                if id(parameter) in others and parameter.requires_grad:
+                    raise UsageError(
+                        f"{_DRIFT} {name} was thawed or added since the model was last called. "
+                        "If the loop calls only its methods, call parallelize again after that."
+                    )
 
     @contextlib.contextmanager
     def zeroing(self, parameters: Iterable[Tensor], set_to_none: bool) -> Iterator[None]:
@@ -175,7 +180,7 @@ class Sequential(Overlapped):
         return plan.Order([], early + late)
 
 
-def weakly(method: Callable[..., None], *args: Any) -> Callable[..., None]:
+def _weakly(method: Callable[..., None], *args: Any) -> Callable[..., None]:
     """A hook that does not keep its owner alive: the collector cannot see through autograd."""
     return functools.partial(_call, weakref.WeakMethod(method), args)
 

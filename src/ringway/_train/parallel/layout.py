@@ -42,6 +42,7 @@ class Layout:
             for index, bucket in enumerate(self.buckets)
             for i, start in bucket.starts.items()
         }
+        self.layers = [each for each in model.modules() if each._parameters]
         self.parts = [[self._part(i) for i in bucket.starts] for bucket in self.buckets]
         self._kinds = [sizes[next(iter(bucket.starts))].kind for bucket in self.buckets]
 
@@ -62,7 +63,10 @@ class Layout:
 
 def signature(trained: dict[str, Tensor]) -> list[tuple[Any, ...]]:
     """If this changes, the layout no longer fits."""
-    return [(id(p), p.dtype, p.device, p.shape, unveiled(p).stride()) for p in trained.values()]
+    return [
+        (id(p), p.dtype, p.device, unveiled(p).shape, unveiled(p).stride())
+        for p in trained.values()
+    ]
 
 
 def dtype_of(parameter: Tensor) -> torch.dtype:

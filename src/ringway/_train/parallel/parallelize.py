@@ -66,7 +66,7 @@ def parallelize(
     if (group := world.join(process_group)) is None:
         replica = Replica(module)
     else:
-        line = wire.of(group)
+        line = wire.lend(group)
         options = {"overlap": overlap, "compression": codec, "sync": how}
         spelt = [f"{name} {value}" for name, value in options.items()]
         spelt.append(f"broadcast_buffers={bool(broadcast_buffers)}")
@@ -120,8 +120,9 @@ def _listed(optimizer: Any, overlap: str, sync: methods.Method) -> list[Optimize
                 'step waits for all gradients, and overlap="full" hides no more than "backward".'
             )
             warnings.warn(message, RuntimeWarning, stacklevel=3)
-    if not listed and sync.name != "allreduce":
-        raise UsageError(f"sync {sync} averages after an optimizer's step, so it needs one.")
+    if not listed and (sync.name != "allreduce" or overlap == "stale"):
+        option = "overlap stale" if overlap == "stale" else f"sync {sync}"
+        raise UsageError(f"{option} counts an optimizer's steps, so it needs one.")
     return listed
 
 

@@ -43,6 +43,9 @@ class Replica:
         if not (torch.is_grad_enabled() or in_backward()):
             self.timeline.rest()
 
+    def explain(self, error: Exception) -> None:
+        """The forward pass has raised this."""
+
     def step(self, optimizer: Optimizer, whole: Callable[[], Any], *, plain: bool) -> Any:
         """`whole` is the optimizer's own step, and `plain` says that it has no arguments."""
         return whole()
@@ -63,6 +66,8 @@ class Replica:
         self.finish()
         self.retired = True
         live.discard(self)
+        if self.wire:
+            self.wire.users.discard(self)
 
     def state_dict(self) -> dict[str, Any]:
         """What a resumed job needs apart from the model's and the optimizer's state."""
@@ -80,6 +85,7 @@ class Joined(Replica):
     def __init__(self, module: nn.Module, wire: Wire, *, sliced: bool, buffers: bool) -> None:
         super().__init__(module)
         self.wire = wire
+        wire.users.add(self)
         self._sliced, self._with_buffers = sliced, buffers
         self._known: dict[int, Tensor] = {}
         self.layout = Layout(module, {}, sliced=sliced)

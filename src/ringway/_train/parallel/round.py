@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ringway._core.errors import JobError
 from ringway._train.codecs.contract import Codec
-from ringway._train.parallel import ownership, strays
+from ringway._train.parallel import awaited, ownership, strays
 from ringway._train.parallel.layout import Layout
 from ringway._train.parallel.plan import Order, Slice
 from ringway._train.parallel.tally import News, Tally
@@ -45,6 +45,7 @@ class Round:
         self._transfers: list[list[Transfer]] = [[] for _ in layout.buckets]
         self._fused = bytearray(len(layout.parameters))
         self._expected = set(layout.places)
+        self._older = {i for i, each in enumerate(layout.parameters) if each.grad is not None}
         self._strays: dict[int, Tensor] = {}
         self._failed = False
 
@@ -104,7 +105,7 @@ class Round:
                 if dense or sparse:
                     self._strays[number] = strays.average(
                         self._means.wire.drain(),
-                        self.layout.parameters[number],
+                        awaited.unveiled(self.layout.parameters[number]),
                         self._strays.get(number),
                         0 if dense else sparse,
                     )
@@ -112,7 +113,7 @@ class Round:
         return news
 
     def has_arrived(self, bucket: int) -> bool:
-        return all(transfer.ended() for transfer in self._transfers[bucket])
+        return all(transfer.done() for transfer in self._transfers[bucket])
 
     def averages(self, bucket: int | None) -> dict[int, Tensor]:
         """Wait for one bucket, or with None for the parameters that have none. Each only once."""
@@ -145,7 +146,10 @@ class Round:
         for number in numbers:
             parameter = layout.parameters[number]
             if parameter.grad is not None and not parameter.grad.is_sparse:
-                if ownership.script_holds_gradient(parameter):
+                aliased = number in self._older and not ownership.is_exclusive(
+                    parameter.grad, incoming
+                )
+                if aliased or ownership.script_holds_gradient(parameter):
                     self.kept[number] = parameter.grad
                 found[number], parameter.grad = parameter.grad, None
                 self._fused[number] = True

@@ -1,51 +1,67 @@
 """`overlap="stale"`: a round travels during the whole of the next step."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+import torch
 from torch import Tensor
-from torch.autograd.graph import Node
+from torch.optim import Optimizer
 
-from ringway._train.parallel.gradients import Sequential, weakly
-from ringway._train.parallel.round import Round, add
+from ringway._core.errors import UsageError
+from ringway._train.parallel.gradients import Sequential
+from ringway._train.parallel.layout import dtype_of
+from ringway._train.parallel.round import Round
 
 
 class Stale(Sequential):
-    """A backward pass adds the previous one's average to each `.grad`. The first adds zeros."""
+    """A backward pass leaves the previous one's average in `.grad`. The first leaves zeros."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._travelling: Round | None = None
         self._arrived: dict[str, Tensor] | None = None  # None until a round has been sent.
-        # What was in `.grad` before this round. It is an average already, so it is not sent.
-        self._aside: dict[int, Tensor] | None = None
+        self._unapplied: list[Tensor] = []  # What the last round left, until a step uses it.
 
-    def listen(self, node: Node, number: int) -> None:
-        super().listen(node, number)
-        self._hooks.append((node, node.register_prehook(weakly(self._set_aside))))
+    def open_round(self) -> Round:
+        self._excuse_overflow()
+        if self._unapplied:
+            self._unapplied = []
+            raise UsageError(
+                'With overlap="stale", a step must follow each backward pass, or the next step '
+                "would get that pass's gradients. Put any other pass, forward and backward, "
+                "within no_sync()."
+            )
+        return super().open_round()
 
     def send_rest(self, closing: Round) -> None:
-        self._set_aside()
         self._receive()
-        closing.close(self.buffers(), hurried=False, failed=False)
+        super().send_rest(closing)
 
     def conclude(self, closed: Round) -> None:
         news = closed.hear()
         self.learn(news)
-        aside, arrived = self._aside or {}, self._arrived
-        self._travelling, self._aside, self._arrived = closed, None, {}
-        for number, (name, parameter) in enumerate(
-            zip(self.layout.names, self.layout.parameters, strict=True)
-        ):
-            if arrived is None:
-                mean = parameter.new_zeros(parameter.shape) if news.fused[number] else None
+        arrived, kept = self._arrived, closed.kept
+        self._travelling, self._arrived, closed.kept = closed, {}, {}
+        for number, parameter in enumerate(self.layout.parameters):
+            if arrived is not None:
+                mean = arrived.get(self.layout.names[number])
             else:
-                mean = arrived.get(name)
-            if mean is not None and not mean.is_sparse and mean.stride() != parameter.stride():
-                mean = parameter.detach().clone().copy_(mean)
-            mean = None if mean is None else mean.to(parameter.device)
-            earlier = aside.get(id(parameter))
-            parameter.grad = earlier if mean is None else add(earlier, mean)
+                mean = parameter.new_zeros(()) if news.fused[number] else None
+            if mean is not None:
+                parameter.grad = _fitted(mean, parameter, kept.get(number))
+                self._unapplied.append(parameter.grad.detach())
+
+    def step(self, optimizer: Optimizer, whole: Callable[[], Any], *, plain: bool) -> Any:
+        result = super().step(optimizer, whole, plain=plain)
+        self._unapplied = []
+        return result
+
+    @contextlib.contextmanager
+    def zeroing(self, parameters: Iterable[Tensor], set_to_none: bool) -> Iterator[None]:
+        self._excuse_overflow()
+        with super().zeroing(parameters, set_to_none):
+            yield
 
     def synchronize(self) -> None:
         self._receive()
@@ -65,10 +81,18 @@ class Stale(Sequential):
             self._arrived = {names[i]: mean for i, mean in previous.all_averages().items()}
             self._travelling = None
 
-    def _set_aside(self, _: object = None) -> None:
-        with self.lock:
-            if self._aside is None:
-                self._aside = {}
-                for parameter in self.layout.parameters:
-                    if parameter.grad is not None:
-                        self._aside[id(parameter)], parameter.grad = parameter.grad, None
+    def _excuse_overflow(self) -> None:
+        """GradScaler skips a step whose gradients are not finite."""
+        if not all(each.sum().isfinite() for each in self._unapplied):
+            self._unapplied = []
+
+
+def _fitted(mean: Tensor, parameter: Tensor, kept: Tensor | None) -> Tensor:
+    """It may come from a checkpoint, and the script may hold the tensor that is to get it."""
+    if mean.is_sparse:
+        return mean.to(parameter.device)
+    if kept is not None:
+        return kept.copy_(mean)
+    if (mean.device, mean.stride()) == (parameter.device, parameter.stride()):
+        return mean
+    return torch.empty_like(parameter, dtype=dtype_of(parameter)).copy_(mean)

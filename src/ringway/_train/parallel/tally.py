@@ -41,7 +41,7 @@ class Tally:
         if wire.rank:
             pieces.append(pieces[0].new_zeros(sum(buffer.nbytes for buffer in ordered)))
         else:
-            pieces += [each.data.reshape(-1).view(torch.uint8).to(device) for each in ordered]
+            pieces += [_as_bytes(each).to(device) for each in ordered]
         self._message = torch.cat(pieces)
         self.transfer = wire.all_reduce("tally", self._message, "max")
 
@@ -57,3 +57,8 @@ class Tally:
 
     def _sizes(self) -> list[int]:
         return [buffer.nbytes for buffer in self.buffers] or [len(self._message) - self._start]
+
+
+def _as_bytes(buffer: Tensor) -> Tensor:
+    dense = buffer.data.contiguous()
+    return dense.as_strided([dense.numel()], [1]).view(torch.uint8)

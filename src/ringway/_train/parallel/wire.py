@@ -1,7 +1,7 @@
-"""Start and await transfers, on a group that only `parallelize` uses.
+"""Start and await transfers, on a group that only one model uses.
 
-On the script's own group, a logged loss or a batch norm would queue behind the gradients, and
-ranks that take different branches would put the two in different orders.
+On a shared group, a logged loss or a batch norm would queue behind the gradients, and ranks that
+take different branches would put two models' gradients in different orders.
 """
 
 import atexit
@@ -10,6 +10,7 @@ import functools
 import math
 import os
 import sys
+import weakref
 from collections import deque
 from collections.abc import Callable
 from datetime import timedelta
@@ -37,6 +38,9 @@ class _Foreign:
         self._end = end = list[float]()
         work.get_future().add_done_callback(lambda _: end.append(monotonic()))
 
+    def done(self) -> bool:
+        return self._work.is_completed()  # NCCL's future is done as soon as the work is queued.
+
     def ended(self) -> float | None:
         return self._end[0] if self._end else None
 
@@ -57,6 +61,9 @@ class Transfer:
     def ended(self) -> float | None:
         return self._pending.ended() if self._pending else self._ended
 
+    def done(self) -> bool:
+        return self._pending is None or self._pending.done()
+
     def wait(self) -> None:
         if pending := self._pending:
             pending.wait(self._timeout)
@@ -72,9 +79,10 @@ class Wire:
     """Transfers run in the order in which they are started, which must be the same on all ranks."""
 
     def __init__(self, parent: dist.ProcessGroup) -> None:
-        self.group = _twin(parent)
+        self.parent, self.group = parent, _twin(parent)
         self.rank, self.size = self.group.rank(), self.group.size()
         self.closed = False
+        self.users: weakref.WeakSet[object] = weakref.WeakSet()
         self._ours = self.group if isinstance(self.group, Group) else None
         self._timeout = self._ours.timeout.total_seconds() if self._ours else math.inf
         self._divides = self._ours is not None or dist.get_backend(self.group) == "nccl"
@@ -139,21 +147,25 @@ class Wire:
             self._ours.abort()
 
 
-_wires: dict[dist.ProcessGroup, Wire] = {}  # By the script's group.
+_wires: list[Wire] = []
 os.register_at_fork(after_in_child=_wires.clear)
 
 
-def of(parent: dist.ProcessGroup) -> Wire:
-    """All ranks of the group call this. Its models share one wire."""
-    if parent not in _wires:
-        _wires[parent] = Wire(parent)
-        _close_first(Group if isinstance(parent, Group) else dist.ProcessGroup)
-    return _wires[parent]
+def lend(parent: dist.ProcessGroup) -> Wire:
+    """All ranks of the group call this. A wire that has no user on any of them is used again."""
+    made = [wire for wire in _wires if wire.parent is parent]
+    flags = Peers(parent).gather([bool(wire.users) for wire in made])
+    for number, wire in enumerate(made):
+        if not any(in_use[number] for in_use in flags):
+            return wire
+    _wires.append(wire := Wire(parent))
+    _close_first(Group if isinstance(parent, Group) else dist.ProcessGroup)
+    return wire
 
 
 @atexit.register
 def _close_all() -> None:
-    for wire in _wires.values():
+    for wire in _wires:
         wire.close()
 
 
@@ -164,9 +176,9 @@ def _close_first(kind: Any) -> None:
 
     @functools.wraps(original)
     def shutdown(group: dist.ProcessGroup) -> None:
-        for parent, wire in list(_wires.items()):
-            if group is parent or group is wire.group:
-                del _wires[parent]
+        for wire in list(_wires):
+            if group is wire.parent or group is wire.group:
+                _wires.remove(wire)
                 wire.close()
         original(group)
 
@@ -176,6 +188,8 @@ def _close_first(kind: Any) -> None:
 def _twin(parent: dist.ProcessGroup) -> dist.ProcessGroup:
     ranks = dist.get_process_group_ranks(parent)
     some = len(ranks) < dist.get_world_size()
+    if some and parent.bound_device_id:  # NCCL would split the group, which takes all ranks.
+        return parent
     # PyTorch names a group that only its members make after the number of groups that each is in.
     if some and len(set(Peers(parent).gather(len(dist.distributed_c10d._world.pg_names)))) > 1:
         return parent
@@ -183,7 +197,7 @@ def _twin(parent: dist.ProcessGroup) -> dist.ProcessGroup:
         ranks, _timeout(parent), dist.get_backend(parent), use_local_synchronization=some
     )
     if isinstance(parent, Group) and isinstance(twin, Group):
-        parent.twin = twin
+        parent.twins.append(twin)
     return twin
 
 
