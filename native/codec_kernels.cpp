@@ -237,65 +237,95 @@ size_t sift(uint32_t* found, const float* values, float* __restrict residual, si
   return length;
 }
 
-// Calls `work(width, first)` for ranks from `first`, as many at once as fit in the registers.
-template <class Work>
-void by_ranks(size_t rank, Work work) {
-  size_t first = 0;
-  for (; first + 4 <= rank; first += 4) work(std::integral_constant<size_t, 4>(), first);
-  for (; first + 2 <= rank; first += 2) work(std::integral_constant<size_t, 2>(), first);
-  if (first < rank) work(std::integral_constant<size_t, 1>(), first);
+// Cuts `count` into groups of kMost, then of half that, and so on. Calls `work(size, first)`.
+template <size_t kMost, class Work>
+void in_groups(size_t count, Work work, size_t first = 0) {
+  for (; first + kMost <= count; first += kMost)
+    work(std::integral_constant<size_t, kMost>(), first);
+  if constexpr (kMost > 1) in_groups<kMost / 2>(count, work, first);
+}
+
+// Calls `work(height, top, width, first)` for some rows and some of the factors' rows at once, so
+// that each number is loaded seldom and the sums still fit in the registers.
+template <size_t kHeight, class Work>
+void in_tiles(LowRank shape, Work work) {
+  in_groups<kHeight>(shape.rows, [&](auto height, size_t top) {
+    in_groups<kLanes == 16 ? 8 : 4>(
+        shape.rank, [&](auto width, size_t first) { work(height, top, width, first); });
+  });
+}
+
+// Calls `step(zero, i)` along a row, with a vector of zeros for as long as one fits.
+template <class Step>
+[[gnu::always_inline]] inline void along(size_t columns, Step step) {
+  size_t i = 0;
+  for (; i + kLanes <= columns; i += kLanes) step(Vector{}, i);
+  for (; i < columns; ++i) step(0.0f, i);
+}
+
+// a * b + c, for what stays on this rank, where the rounding may depend on the processor.
+template <class T>
+T local_fma(T a, T b, T c) {
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<T, Vector>) return _mm512_fmadd_ps(a, b, c);
+#endif
+  return a * b + c;
 }
 
 void project(float* left, const float* values, float* residual, const float* right, LowRank shape) {
   const size_t rows = shape.rows, columns = shape.columns;
-  for (size_t row = 0; row < rows; ++row, values += columns, residual += columns) {
-    by_ranks(shape.rank, [&](auto width, size_t first) {
-      constexpr size_t kWidth = decltype(width)::value;
-      const float* factors = right + first * columns;
-      Vector sums[kWidth] = {};
-      float tails[kWidth] = {};
-      size_t i = 0;
-      for (; i + kLanes <= columns; i += kLanes) {
-        Vector some = load<Vector>(residual + i);
-        if (first == 0) {
-          __builtin_prefetch(values + i + 4 * kBlock);
-          __builtin_prefetch(residual + i + 4 * kBlock);
-          store(residual + i, 0, some += load<Vector>(values + i));
+  in_tiles<3>(shape, [=](auto height, size_t top, auto width, size_t first) {
+    constexpr size_t kHeight = decltype(height)::value, kWidth = decltype(width)::value;
+    Vector sums[kHeight][kWidth] = {};
+    float tails[kHeight][kWidth] = {};
+    along(columns, [&](auto zero, size_t i) __attribute__((always_inline)) {
+      using T = decltype(zero);
+      T some[kHeight];
+      for (size_t j = 0; j < kHeight; ++j) {
+        size_t at = (top + j) * columns + i;
+        some[j] = load<T>(residual + at);
+        if (first) continue;
+        __builtin_prefetch(values + at + kHeight * columns, 0, 2);
+        __builtin_prefetch(residual + at + kHeight * columns, 0, 2);
+        store(residual + at, 0, some[j] += load<T>(values + at));
+      }
+      for (size_t k = 0; k < kWidth; ++k) {
+        T factor = load<T>(right + (first + k) * columns + i);
+        for (size_t j = 0; j < kHeight; ++j) {
+          if constexpr (std::is_same_v<T, Vector>)
+            sums[j][k] = local_fma(some[j], factor, sums[j][k]);
+          else
+            tails[j][k] += some[j] * factor;
         }
-        for (size_t k = 0; k < kWidth; ++k)
-          sums[k] += some * load<Vector>(factors + k * columns + i);
       }
-      for (; i < columns; ++i) {
-        if (first == 0) residual[i] += values[i];
-        for (size_t k = 0; k < kWidth; ++k) tails[k] += residual[i] * factors[k * columns + i];
-      }
-      for (size_t k = 0; k < kWidth; ++k)
-        left[(first + k) * rows + row] = total(sums[k]) + tails[k];
     });
-  }
+    for (size_t j = 0; j < kHeight; ++j)
+      for (size_t k = 0; k < kWidth; ++k)
+        left[(first + k) * rows + top + j] = total(sums[j][k]) + tails[j][k];
+  });
 }
 
 void project_back(float* right, const float* residual, const float* left, LowRank shape) {
   const size_t rows = shape.rows, columns = shape.columns;
   std::memset(right, 0, shape.rank * columns * sizeof(float));
-  // Several rows at once save loads and stores of the sums.
-  by_ranks(rows, [&](auto height, size_t top) {
-    constexpr size_t kHeight = decltype(height)::value;
-    const float* band = residual + top * columns;
-    by_ranks(shape.rank, [&](auto width, size_t first) {
-      constexpr size_t kWidth = decltype(width)::value;
-      float weights[kWidth][kHeight], *sums = right + first * columns;
-      for (size_t k = 0; k < kWidth; ++k)
-        for (size_t j = 0; j < kHeight; ++j) weights[k][j] = left[(first + k) * rows + top + j];
-#pragma GCC ivdep
-      for (size_t i = 0; i < columns; ++i) {
-        float column[kHeight];
-        for (size_t j = 0; j < kHeight; ++j) column[j] = band[j * columns + i];
-        for (size_t k = 0; k < kWidth; ++k) {
-          float sum = sums[k * columns + i];
-          for (size_t j = 0; j < kHeight; ++j) sum += weights[k][j] * column[j];
-          sums[k * columns + i] = sum;
-        }
+  in_tiles<4>(shape, [=](auto height, size_t top, auto width, size_t first) {
+    constexpr size_t kHeight = decltype(height)::value, kWidth = decltype(width)::value;
+    float weights[kHeight][kWidth];
+    for (size_t j = 0; j < kHeight; ++j)
+      for (size_t k = 0; k < kWidth; ++k) weights[j][k] = left[(first + k) * rows + top + j];
+    along(columns, [&](auto zero, size_t i) __attribute__((always_inline)) {
+      using T = decltype(zero);
+      T some[kHeight];
+      for (size_t j = 0; j < kHeight; ++j) {
+        size_t at = (top + j) * columns + i;
+        __builtin_prefetch(residual + at + kHeight * columns, 0, 2);
+        some[j] = load<T>(residual + at);
+      }
+      for (size_t k = 0; k < kWidth; ++k) {
+        float* at = right + (first + k) * columns + i;
+        T sum = load<T>(at);
+        for (size_t j = 0; j < kHeight; ++j) sum = local_fma(weights[j][k] - zero, some[j], sum);
+        store(at, 0, sum);
       }
     });
   });
@@ -305,31 +335,32 @@ void expand(float* values, float* residual, const float* left, const float* righ
             LowRank shape) {
   [[maybe_unused]] KeepDenormals guard;
   const size_t rows = shape.rows, columns = shape.columns;
-  for (size_t row = 0; row < rows; ++row, values += columns, residual += columns) {
-    by_ranks(shape.rank, [&](auto width, size_t first) {
-      constexpr size_t kWidth = decltype(width)::value;
-      float weights[kWidth];
-      for (size_t k = 0; k < kWidth; ++k) weights[k] = left[(first + k) * rows + row];
-      const float *shared = right + first * columns, *ours = own + first * columns;
-      auto step = [&](auto zero, size_t i) {
-        using T = decltype(zero);
-        T sum = first ? load<T>(values + i) : zero, rest = load<T>(residual + i);
-        for (size_t k = 0; k < kWidth; ++k) {
-          sum += weights[k] * load<T>(shared + k * columns + i);
-          rest -= weights[k] * load<T>(ours + k * columns + i);
+  in_tiles<4>(shape, [=](auto height, size_t top, auto width, size_t first) {
+    constexpr size_t kHeight = decltype(height)::value, kWidth = decltype(width)::value;
+    float weights[kHeight][kWidth];
+    for (size_t j = 0; j < kHeight; ++j)
+      for (size_t k = 0; k < kWidth; ++k) weights[j][k] = left[(first + k) * rows + top + j];
+    along(columns, [&](auto zero, size_t i) __attribute__((always_inline)) {
+      using T = decltype(zero);
+      T sums[kHeight], sent[kHeight] = {};
+      for (size_t j = 0; j < kHeight; ++j)
+        sums[j] = first ? load<T>(values + (top + j) * columns + i) : zero;
+      for (size_t k = 0; k < kWidth; ++k) {
+        size_t at = (first + k) * columns + i;
+        for (size_t j = 0; j < kHeight; ++j) {
+          sums[j] += weights[j][k] * load<T>(right + at);
+          sent[j] = local_fma(weights[j][k] - zero, load<T>(own + at), sent[j]);
         }
-        store(values + i, 0, sum);
-        store(residual + i, 0, rest);
-      };
-      size_t i = 0;
-      for (; i + kLanes <= columns; i += kLanes) {
-        __builtin_prefetch(values + i + 4 * kBlock);
-        __builtin_prefetch(residual + i + 4 * kBlock);
-        step(Vector{}, i);
       }
-      for (; i < columns; ++i) step(0.0f, i);
+      for (size_t j = 0; j < kHeight; ++j) {
+        size_t at = (top + j) * columns + i;
+        __builtin_prefetch(values + at + kHeight * columns, 0, 2);
+        __builtin_prefetch(residual + at + kHeight * columns, 0, 2);
+        store(values + at, 0, sums[j]);
+        store(residual + at, 0, load<T>(residual + at) - sent[j]);
+      }
     });
-  }
+  });
 }
 
 }  // namespace

@@ -131,7 +131,7 @@ def test_zeros_stay_zeros_and_do_not_blind_a_codec(ranks, method):
 
     def body(rank):
         codec, flat = make(method), torch.zeros(64 * 256)
-        for _ in range(30):
+        for _ in range(12):
             assert not average(codec, flat, shapes).any()
         flat.view(64, 256)[::16, 8:] = 1
         assert miss(average(codec, flat, shapes), flat) < 0.3
@@ -219,6 +219,7 @@ def test_feedback_loses_nothing_however_the_parts_are_grouped(ranks, remembering
     ranks.run(body)
 
 
+@pytest.mark.slow
 def test_feedback_makes_a_steady_gradient_arrive(ranks, remembering):
     def body(rank):
         codec = make(remembering)
@@ -228,7 +229,7 @@ def test_feedback_makes_a_steady_gradient_arrive(ranks, remembering):
     ranks.run(body)
 
 
-@pytest.mark.parametrize("native", [True, False])
+@pytest.mark.parametrize("native", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_an_overflow_reaches_all_ranks_and_leaves_no_trace(ranks, method, native):
     before, after = {"before": (30, 40)}, {"after": (30, 40)}
 

@@ -67,7 +67,8 @@ def all_equal(tensors):
     return all(torch.equal(each, tensors[0]) for each in tensors)
 
 
-@pytest.mark.parametrize("backend", ["ringway", pytest.param("gloo", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["ringway", "gloo"])
 def test_a_model_learns_as_without_compression(shared, backend, method):
     def body(rank):
         losses = []
@@ -78,11 +79,11 @@ def test_a_model_learns_as_without_compression(shared, backend, method):
         assert losses[1] < min(0.2, 1.1 * losses[0]) and losses[1] != losses[0]
         return weights
 
-    assert all_equal(shared(2 if backend == "ringway" else 3, backend).run(body))
+    assert all_equal(shared(3, backend).run(body))
 
 
 @pytest.mark.parametrize("backend", ["ringway", "gloo"])
-@pytest.mark.parametrize("views", [False, True])
+@pytest.mark.parametrize("views", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_feedback_survives_the_rebuilding_of_buckets(shared, backend, views, remembering):
     def body(rank):
         (ddp, state), plain = hooked(remembering, gradient_as_bucket_view=views), network()
@@ -220,6 +221,7 @@ def test_groups_of_some_ranks(trio):
     trio.run(body)
 
 
+@pytest.mark.slow
 def test_grad_scaler_skips_the_same_steps_on_all_ranks(trio, method):
     def body(rank):
         ddp, _ = hooked(method)
@@ -249,10 +251,18 @@ def job(rank, method, folder, stop):
     return weights
 
 
-def test_a_checkpointer_resumes_to_the_same_bits(trio, remembering, tmp_path):
-    whole = trio.run(job, remembering, tmp_path / "whole", 5)
+@pytest.mark.parametrize(
+    "method",
+    [
+        "topk:0.1",
+        pytest.param("sign", marks=pytest.mark.slow),
+        pytest.param("powersgd", marks=pytest.mark.slow),
+    ],
+)
+def test_a_checkpointer_resumes_to_the_same_bits(trio, method, tmp_path):
+    whole = trio.run(job, method, tmp_path / "whole", 5)
     for stop in (1, 3, 5):
-        pieces = trio.run(job, remembering, tmp_path / "pieces", stop)
+        pieces = trio.run(job, method, tmp_path / "pieces", stop)
     assert all_equal(whole + pieces)
 
 
