@@ -20,7 +20,8 @@ from torch.utils.data import DataLoader
 from ringway._core.errors import UsageError
 from ringway._train import world
 from ringway._train.checkpoints import trees
-from ringway._train.checkpoints.peers import Peers
+from ringway._train.parallel.replica import live
+from ringway._train.peers import Peers
 from ringway._train.sharding import agree, length_of, whole
 
 _SAMPLING = ("shuffle", "sampler", "batch_sampler", "drop_last", "in_order")
@@ -67,6 +68,8 @@ def evaluate(
     world.join(process_group)
     peers = Peers(process_group)
     with peers.together():
+        if not loader.get("shuffle"):
+            loader.pop("shuffle", None)
         _check(model, measure, loader)
         length, batch_size = length_of(data), whole("batch_size", batch_size, 1)
         gathered = _names(gather)
@@ -107,6 +110,11 @@ def _check(model: object, measure: object, loader: Mapping[str, Any]) -> None:
         raise UsageError(f"model must be a torch.nn.Module, but is a {type(model).__name__}.")
     if not callable(measure):
         raise UsageError(f"measure must be a function of a batch, not {measure!r}")
+    parameters = set(model.parameters())
+    if any(each.drifted and not parameters.isdisjoint(each.module.parameters()) for each in live):
+        raise UsageError(
+            "The ranks' weights differ between averages. Call model.synchronize() before evaluate."
+        )
     for option in _SAMPLING:
         if option in loader:
             raise UsageError(

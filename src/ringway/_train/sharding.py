@@ -20,7 +20,7 @@ from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
 
 from ringway._core.errors import UsageError
 from ringway._train import world
-from ringway._train.checkpoints.peers import Peers
+from ringway._train.peers import Peers
 
 _BLOCK = 4096  # About this many of a rank's indices are computed at once.
 _ROUNDS = 12  # Fewer would do for a large data set, but leave the order of a tiny one biased.

@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 import torch.distributed as dist
+from support.tools import slow
 from support.training import (
     WIDTH,
     Run,
@@ -111,7 +112,7 @@ def test_weights_are_averaged(shared, size, backend, sync):
     shared(size, backend).run(train)
 
 
-@pytest.mark.parametrize("overlap", methods.OVERLAPS)
+@pytest.mark.parametrize("overlap", ["full", *map(slow, ["backward", "none", "stale"])])
 def test_every_codec_learns_in_fewer_bytes_and_keeps_the_ranks_alike(trio, overlap):
     def train(rank):
         def loss(model, _, rank):

@@ -156,9 +156,10 @@ def with_jagged_batches(run):
 
 
 def with_a_worker_that_uses_the_model(run):
+    weight = run.model[8].weight
     run.steps(3)
     if not (child := os.fork()):
-        os._exit(int(run.model[8].weight.shape != torch.tensor(run.model[8].weight).shape))
+        os._exit(int(weight.shape != torch.tensor(weight).shape))
     return os.waitpid(child, 0)[1]
 
 
@@ -172,7 +173,7 @@ def holding_on_to_weights(run):
 
 
 def reading_weights_in_every_way(run):
-    weight = run.model[6].weight
+    weight, inner = run.model[6].weight, getattr(run.model, "module", run.model)
 
     def saved():
         torch.save(weight, file := io.BytesIO())
@@ -195,6 +196,14 @@ def reading_weights_in_every_way(run):
         lambda: copy.deepcopy(run.model)(batch(0, 0)),
         lambda: run.optimizer.state[weight]["momentum_buffer"].clone(),
         lambda: copy.deepcopy(run.optimizer).state_dict()["state"],
+        lambda: torch.tensor(run.model[6].weight),
+        lambda: nn.Parameter(run.model[6].weight).clone(),
+        lambda: torch.vmap(torch.sum)(run.model[6].weight),
+        lambda: torch.jit.script(inner)(batch(0, 0)),
+        lambda: torch.jit.trace(inner, batch(0, 0))(batch(1, 0)),
+        lambda: torch.compile(inner, backend="eager")(batch(0, 0)),
+        lambda: copy.deepcopy(inner).state_dict(),
+        lambda: type(copy.deepcopy(inner)[6]._parameters) is dict,
         saved,
         functional,
     ]

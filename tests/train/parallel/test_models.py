@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 import torch
 import torch.distributed as dist
+from support.tools import slow
 from support.training import (
     EXACT,
     WIDTH,
@@ -28,7 +29,8 @@ def gradients(run):
     return {name: each.grad for name, each in run.model.named_parameters()}
 
 
-def test_fifty_steps_equal_one_process_and_all_modes_give_the_same_bits(backends):
+@pytest.mark.parametrize("backend", ["ringway", slow("gloo")])
+def test_fifty_steps_equal_one_process_and_all_modes_give_the_same_bits(shared, backend):
     def train(rank):
         def make():  # Its wide layers are sliced.
             return nn.Sequential(mlp(3), nn.Linear(WIDTH, 1000), nn.Tanh(), nn.Linear(1000, WIDTH))
@@ -43,7 +45,7 @@ def test_fifty_steps_equal_one_process_and_all_modes_give_the_same_bits(backends
         for other in results[2:]:
             torch.testing.assert_close(other, results[1], rtol=0, atol=0)
 
-    backends.run(train)
+    shared(3, backend).run(train)
 
 
 def test_every_grad_is_the_average_after_backward(backends):

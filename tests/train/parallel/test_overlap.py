@@ -33,6 +33,7 @@ def test_gradients_leave_during_backward(trio, overlap):
 def test_in_full_overlap_a_step_returns_before_the_other_ranks_have_their_gradients(trio, tmp_path):
     def train(rank):
         run = together(wide, overlap="full")
+        weight = run.model[0].weight
         run.steps(3)
         run.model.synchronize()
         while rank and not (tmp_path / "stepped").exists():
@@ -40,7 +41,7 @@ def test_in_full_overlap_a_step_returns_before_the_other_ranks_have_their_gradie
         run.step(3)
         run.optimizer.zero_grad()
         run.model.zero_grad()
-        assert run.model[0].weight.shape == (WIDTH, WIDTH)
+        assert weight.shape == (WIDTH, WIDTH)
         (tmp_path / "stepped").touch()
         run.model.synchronize()
 
@@ -52,6 +53,7 @@ def test_in_full_overlap_a_layer_waits_only_for_its_own_parameters(trio):
         run = together(wide, overlap="full")
         run.steps(3)
         run.model.synchronize()
+        parameters = list(run.model.parameters())
         run.step(3)
         # As if no later layer's gradients had arrived.
         run.model._replica._flight.round.has_arrived = lambda _: False
@@ -59,7 +61,7 @@ def test_in_full_overlap_a_layer_waits_only_for_its_own_parameters(trio):
         for layer in run.model[::2]:
             layer.register_forward_hook(
                 lambda *_: waiting.append(
-                    sum(type(each) is not nn.Parameter for each in run.model.module.parameters())
+                    sum(type(each) is not nn.Parameter for each in parameters)
                 )
             )
         run.model(batch(0, 0))

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import subprocess
 import sys
 import weakref
 
@@ -141,6 +142,26 @@ def test_a_step_on_a_layer_that_was_thawed_unseen_is_refused(trio):
             run.step(0)
 
     trio.run(train)
+
+
+def test_local_sgd_refuses_an_unknown_optimizer_and_an_evaluation_of_unlike_weights(trio):
+    def train(rank):
+        run = together(sync="local:4")
+        run.steps(2)
+        with pytest.raises(ValueError, match=r"model.synchronize\(\)"):
+            ringway.evaluate(run.model, batch(0, 0), run.model)
+        run.model.synchronize()
+        assert ringway.evaluate(run.model, batch(0, 0), run.model) != 0
+        run.optimizer = torch.optim.Adam(run.model.parameters())
+        with pytest.raises(ValueError, match="not given this Adam"):
+            run.step(2)
+
+    trio.run(train)
+
+
+def test_an_optimizer_of_another_model_is_pointed_out():
+    with pytest.warns(RuntimeWarning, match="has none of this model's parameters"):
+        assert len(ringway.parallelize(mlp(2), sgd(mlp(2)))[0]) == 4
 
 
 def test_resuming_before_parallelize_warns_of_what_is_lost(trio, tmp_path):
@@ -344,3 +365,10 @@ def test_the_group_is_started_under_mpiexec(jobs):
     jobs.spawn(*mpi.mpiexec(2), sys.executable, jobs.write("show(train())", SCRIPT), **mpi.ENV)
     first, second = jobs.finish().stdout.split()
     assert first == second
+
+
+@pytest.mark.slow
+def test_the_training_tools_import_without_the_native_engine():
+    names = ", ".join(ringway.__all__)
+    script = f"import sys; sys.modules['ringway._native'] = None; from ringway import {names}"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

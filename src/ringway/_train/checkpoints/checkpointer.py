@@ -13,8 +13,8 @@ import torch
 from ringway._core.errors import UsageError
 from ringway._train.checkpoints import copies, trees
 from ringway._train.checkpoints.folder import MANIFEST, Folder, Manifest, rank_file, step_of
-from ringway._train.checkpoints.peers import Peers
 from ringway._train.checkpoints.state import State
+from ringway._train.peers import Peers
 
 T = TypeVar("T")
 

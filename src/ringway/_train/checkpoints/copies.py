@@ -20,7 +20,7 @@ from ringway._train.checkpoints.folder import (
     newest_first,
     rank_file,
 )
-from ringway._train.checkpoints.peers import Peers
+from ringway._train.peers import Peers
 
 PIECE_BYTES = 4 << 20
 

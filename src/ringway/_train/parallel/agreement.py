@@ -8,8 +8,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ringway._core.errors import UsageError
-from ringway._train.checkpoints.peers import Peers
 from ringway._train.parallel.layout import strides
+from ringway._train.peers import Peers
 
 
 def compare(group: dist.ProcessGroup, lines: list[str], rule: str) -> None:

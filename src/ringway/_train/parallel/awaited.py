@@ -5,13 +5,15 @@ use calls its owner, who puts the class back. So a model pays once a step for ea
 nothing for its other operations.
 
 A few functions, such as `torch.tensor` and those of TorchScript, take a tensor without asking its
-class. So that they cannot pass old weights off as new, a weight that is due an update is *veiled*:
-it has no elements, and a shape that fits nothing.
+class. So a layer that is due an update is *guarded*, and hands out only finished weights. For a
+script that has kept a reference, the weight is also *veiled*: it has no elements and a shape that
+fits nothing, so that old weights cannot pass for new.
 """
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from typing import Any, Protocol
 
 import torch
@@ -31,7 +33,6 @@ _owners: dict[int, Owner] = {}  # By the tensor's id. The owner keeps the tensor
 _veiled: dict[int, Tensor] = {}  # The real values.
 
 VEILED_SHAPE = [0] * 6
-_HOOK = -1  # PyTorch numbers its own from 0.
 
 
 def _getters(*names: str) -> set[Any]:
@@ -80,21 +81,75 @@ def unveiled(tensor: Tensor) -> Tensor:
     return _veiled.get(id(tensor), tensor)
 
 
+class AwaitedDict(MutableMapping[Any, Any]):
+    """Stands in for a dict whose values are not final. To look at them calls `finish`."""
+
+    def __init__(self, real: dict[Any, Any], finish: Callable[[], None], *, keys_final: bool):
+        self.real = real
+        self._finish = finish
+        self._keys_final = keys_final
+
+    def _finished(self) -> dict[Any, Any]:
+        if torch._C._is_torch_function_enabled():  # As for the tensors themselves.
+            self._finish()
+        return self.real
+
+    def _keys(self) -> dict[Any, Any]:
+        return self.real if self._keys_final else self._finished()
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._finished()[key]
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self._finished().get(key, default)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._finished()[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del self._finished()[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._keys())
+
+    def __len__(self) -> int:
+        return len(self._keys())
+
+    def __repr__(self) -> str:
+        return repr(self._finished())
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        real = self._finished()
+        arguments = (real.default_factory,) if isinstance(real, defaultdict) else ()
+        return type(real), arguments, None, None, iter(real.items())
+
+    def copy(self) -> dict[Any, Any]:
+        return self._finished().copy()
+
+
+def real(mapping: Any) -> Any:
+    return mapping.real if isinstance(mapping, AwaitedDict) else mapping
+
+
 def guard(layers: Iterable[nn.Module]) -> None:
-    """At its next call, each waits for its own tensors, which it may give to any function."""
+    """Whoever takes a parameter from one of these gets it finished, to give to any function."""
     for layer in layers:
-        layer._forward_pre_hooks[_HOOK] = _await_own
+        finish = functools.partial(_await_own, layer)
+        vars(layer)["_parameters"] = AwaitedDict(real(layer._parameters), finish, keys_final=True)
 
 
 def unguard(layers: Iterable[nn.Module]) -> None:
     for layer in layers:
-        layer._forward_pre_hooks.pop(_HOOK, None)
+        vars(layer)["_parameters"] = real(layer._parameters)
 
 
-def _await_own(layer: nn.Module, _args: object) -> None:
-    if not torch.compiler.is_compiling():
-        unguard([layer])  # Also on a copy that was made meanwhile.
-        _land([*layer._parameters.values(), *layer._buffers.values()])
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _await_own(layer: nn.Module) -> None:
+    unguard([layer])
+    _land(layer._parameters.values())
 
 
 @functools.cache

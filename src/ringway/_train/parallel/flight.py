@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 from ringway._train.parallel import awaited, ownership
 from ringway._train.parallel.round import Round, add
 from ringway._train.parallel.timeline import Timeline
-from ringway._train.parallel.updates import AwaitedState, Update, real_state
+from ringway._train.parallel.updates import Update
 
 
 class Flight:
@@ -59,7 +59,8 @@ class Flight:
             torch.autograd.graph.increment_version(later)
             awaited.veil(later)
             awaited.guard(self._layout.layers)
-            stand_in: Any = AwaitedState(real_state(optimizer), self.land)
+            state = awaited.real(optimizer.state)
+            stand_in: Any = awaited.AwaitedDict(state, self.land, keys_final=False)
             optimizer.state = stand_in
             self._optimizers.append(optimizer)
 
@@ -112,7 +113,7 @@ class Flight:
             if not self._aloft:
                 awaited.unguard(self._layout.layers)
                 for optimizer in self._optimizers:
-                    optimizer.state = real_state(optimizer)
+                    optimizer.state = awaited.real(optimizer.state)
 
     def _catch_up(self, parameters: list[Tensor], means: list[Tensor | None]) -> None:
         newer = [parameter.grad for parameter in parameters]

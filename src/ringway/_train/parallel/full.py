@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ringway._core.errors import JobError
-from ringway._train.parallel import awaited, plan, updates
+from ringway._train.parallel import awaited, optimizers, plan, updates
 from ringway._train.parallel.flight import Flight
 from ringway._train.parallel.gradients import Overlapped
 from ringway._train.parallel.layout import Layout
@@ -80,7 +80,7 @@ class Crossing(Overlapped):
         with self.lock:
             # GradScaler lends an optimizer its scale only for the length of the call.
             scaled = hasattr(optimizer, "grad_scale")
-            at_once = scaled or self._opaque or updates.has_hooks(optimizer)
+            at_once = scaled or self._opaque or optimizers.has_hooks(optimizer)
             if self._flight and plain and updates.is_divisible(optimizer) and not at_once:
                 return self._flight.put_off(optimizer)
         self._hurry()
@@ -92,16 +92,15 @@ class Crossing(Overlapped):
     def zeroing(self, parameters: Iterable[Tensor], set_to_none: bool) -> Iterator[None]:
         with super().zeroing(parameters, set_to_none), torch._C.DisableTorchFunctionSubclass():
             yield
-        if self._flight:
-            self._flight.zero(parameters, set_to_none)
+            if self._flight:
+                self._flight.zero(parameters, set_to_none)
 
-    def finish(self, tensor: Tensor | None = None) -> None:
+    def finish(self) -> None:
         with self.lock:
             if flight := self._flight:
-                flight.land(tensor)
-                if tensor is None:
-                    self._flight, self._hurried = None, flight.hurried
-                    self.learn(flight.round.hear())
+                flight.land()
+                self._flight, self._hurried = None, flight.hurried
+                self.learn(flight.round.hear())
 
     def _hurry(self) -> None:
         """Finish, and let the other ranks know that nothing is gained by holding slices back."""

@@ -25,7 +25,7 @@ _LEFT_OUT = (
 class ParallelModel(nn.Module):
     """Stands in for `module`, whose attributes, methods and names it has.
 
-    A copy or a pickle of it is an ordinary model, which talks to no other rank.
+    A copy or a pickle of it talks to no other rank.
     """
 
     module: nn.Module
@@ -97,6 +97,12 @@ class ParallelModel(nn.Module):
     def __getitem__(self, key: Any) -> Any:
         return self.module[key]  # type: ignore[index]
 
+    def __len__(self) -> int:
+        return len(self.module)  # type: ignore[arg-type]
+
+    def __bool__(self) -> bool:
+        return True
+
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         self._replica.finish()
         return ParallelModel, (self.module,)
@@ -106,11 +112,6 @@ class ParallelModel(nn.Module):
 
     def named_modules(self, *args: Any, **kwargs: Any) -> Any:
         return self.module.named_modules(*args, **kwargs)
-
-    def named_parameters(self, *args: Any, **kwargs: Any) -> Iterator[tuple[str, nn.Parameter]]:
-        for name, parameter in self.module.named_parameters(*args, **kwargs):
-            self._replica.finish(parameter)  # `torch.func` would not ask.
-            yield name, parameter
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         with self._replica.zeroing(self.module.parameters(), set_to_none):

@@ -10,8 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from torch.optim import Optimizer
+from torch.optim import optimizer as stock
 
-from ringway._train.parallel.replica import Replica
+from ringway._train.parallel.replica import Replica, live
 
 # Of each optimizer that has been given to `parallelize`.
 _KEY = "_ringway_replicas"
@@ -22,6 +23,28 @@ def attach(optimizer: Optimizer, replica: Replica) -> None:
         _intercept(optimizer)
     others = [each for each in vars(optimizer).get(_KEY, ()) if not each.retired]
     vars(optimizer)[_KEY] = [*others, replica]
+
+
+@functools.cache
+def watch_all() -> None:
+    """From now on, tell replicas of the steps of any other optimizer."""
+    stock.register_optimizer_step_pre_hook(_on_any_step)
+
+
+def has_hooks(optimizer: Optimizer) -> bool:
+    """Step hooks expect to run once, around the update of all parameters."""
+    return bool(
+        optimizer._optimizer_step_pre_hooks
+        or optimizer._optimizer_step_post_hooks
+        or set(stock._global_optimizer_pre_hooks.values()) - {_on_any_step}
+        or stock._global_optimizer_post_hooks
+    )
+
+
+def _on_any_step(optimizer: Optimizer, *_: object) -> None:
+    for replica in live:
+        if replica not in vars(optimizer).get(_KEY, ()):
+            replica.check_stranger(optimizer)
 
 
 def _intercept(optimizer: Optimizer) -> None:

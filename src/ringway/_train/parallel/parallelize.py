@@ -60,6 +60,7 @@ def parallelize(
     methods.check(overlap, codec, how)
     module = _checked(model)
     listed = _listed(optimizer, overlap, how)
+    _warn_of_strangers(module, listed)
     _retire_earlier(module)
 
     replica: Replica
@@ -124,6 +125,14 @@ def _listed(optimizer: Any, overlap: str, sync: methods.Method) -> list[Optimize
         option = "overlap stale" if overlap == "stale" else f"sync {sync}"
         raise UsageError(f"{option} counts an optimizer's steps, so it needs one.")
     return listed
+
+
+def _warn_of_strangers(module: nn.Module, listed: list[Optimizer]) -> None:
+    own = set(map(id, module.parameters()))
+    for each in listed:
+        if own.isdisjoint(id(p) for group in each.param_groups for p in group["params"]):
+            message = f"The {type(each).__name__} has none of this model's parameters."
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def _retire_earlier(module: nn.Module) -> None:

@@ -23,6 +23,7 @@ class Replica:
     """As it stands, that of a process that trains alone: it only keeps time."""
 
     wire: Wire | None = None
+    drifted = False  # Whether the ranks' weights differ, until `synchronize`.
 
     def __init__(self, module: nn.Module) -> None:
         self.module = module
@@ -50,14 +51,17 @@ class Replica:
         """`whole` is the optimizer's own step, and `plain` says that it has no arguments."""
         return whole()
 
+    def check_stranger(self, optimizer: Optimizer) -> None:
+        """An optimizer that `parallelize` was not given is about to step."""
+
     def zeroing(
         self, parameters: Iterable[Tensor], set_to_none: bool
     ) -> contextlib.AbstractContextManager[Any]:
         """What `zero_grad` runs within."""
         return contextlib.nullcontext()
 
-    def finish(self, tensor: Tensor | None = None) -> None:
-        """Bring this rank's weights and gradients, or one parameter's, up to date."""
+    def finish(self) -> None:
+        """Bring this rank's weights and gradients up to date."""
 
     def synchronize(self) -> None:
         self.finish()
@@ -102,8 +106,8 @@ class Joined(Replica):
         """A parameter that was once trained keeps its place, so a rank may freeze it at will."""
         if torch._C._are_functorch_transforms_active():  # The parameters are stand-ins.
             return
-        parameters = layout.shared_parameters(self.module)
-        with torch._C.DisableTorchFunctionSubclass():
+        with torch._C.DisableTorchFunctionSubclass():  # Or looking would wait for updates.
+            parameters = layout.shared_parameters(self.module)
             if not all(isinstance(each, nn.Parameter) for each in parameters.values()):
                 return  # So they are within `functional_call`.
             trained = {

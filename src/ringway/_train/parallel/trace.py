@@ -12,9 +12,9 @@ import torch
 import torch.distributed as dist
 
 from ringway._core.errors import UsageError
-from ringway._train.checkpoints.peers import Peers
 from ringway._train.parallel.replica import Replica
 from ringway._train.parallel.timeline import Span
+from ringway._train.peers import Peers
 
 _TRACKS = ("loop", "network")
 _MEETINGS = 16

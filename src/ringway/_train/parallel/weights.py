@@ -8,6 +8,8 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from ringway._core.errors import UsageError
+from ringway._train.parallel import optimizers
 from ringway._train.parallel.replica import Joined
 from ringway._train.parallel.tally import News, Tally
 from ringway._train.parallel.wire import Wire
@@ -27,9 +29,19 @@ class Local(Joined):
         self._period = period
         self._last = last
         self._steps = 0
+        optimizers.watch_all()
+
+    def check_stranger(self, optimizer: Optimizer) -> None:
+        held = (each for group in optimizer.param_groups for each in group["params"])
+        if any(id(each) in self.layout.numbers for each in held):
+            raise UsageError(
+                f"parallelize was not given this {type(optimizer).__name__}, so its steps would "
+                "never be averaged. Call parallelize again with it."
+            )
 
     def step(self, optimizer: Optimizer, whole: Callable[[], Any], *, plain: bool) -> Any:
         result = whole()
+        self.drifted = True
         if optimizer is self._last:
             self._steps += 1
             if self._steps % self._period == 0:
@@ -45,6 +57,7 @@ class Local(Joined):
             tally = Tally(self.wire, News(), self.buffers(), device)
             self.replace_weights(self._mean_of_all)
             tally.read()
+        self.drifted = False
 
     def replace_weights(self, mix: Callable[[Tensor], Tensor]) -> None:
         with torch.no_grad():
@@ -55,10 +68,11 @@ class Local(Joined):
                     parameter.copy_(values.view(parameter.shape))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"steps": self._steps}
+        return {"steps": self._steps, "drifted": self.drifted}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._steps = state.get("steps", 0)
+        self.drifted = state.get("drifted", False)
 
     def _mean_of_all(self, flat: Tensor) -> Tensor:
         transfer = self.wire.average("weights", flat)

@@ -15,19 +15,21 @@ from collections import deque
 from collections.abc import Callable
 from datetime import timedelta
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from ringway._collectives import staging
-from ringway._collectives.group import Group
 from ringway._collectives.lane import Lane
 from ringway._collectives.transport import Pending
 from ringway._collectives.work import wait_quietly
 from ringway._core.errors import JobError, UsageError
-from ringway._train.checkpoints.peers import Peers
+from ringway._train.peers import Peers
+
+if TYPE_CHECKING:  # It needs the native engine, which only Linux has.
+    from ringway._collectives.group import Group
 
 
 class _Foreign:
@@ -83,7 +85,7 @@ class Wire:
         self.rank, self.size = self.group.rank(), self.group.size()
         self.closed = False
         self.users: weakref.WeakSet[object] = weakref.WeakSet()
-        self._ours = self.group if isinstance(self.group, Group) else None
+        self._ours = self.group if _is_ours(self.group) else None
         self._timeout = self._ours.timeout.total_seconds() if self._ours else math.inf
         self._divides = self._ours is not None or dist.get_backend(self.group) == "nccl"
         self._lane = Lane("ringway-gradients", self._give_up)
@@ -159,11 +161,13 @@ def lend(parent: dist.ProcessGroup) -> Wire:
         if not any(in_use[number] for in_use in flags):
             return wire
     _wires.append(wire := Wire(parent))
-    _close_first(Group if isinstance(parent, Group) else dist.ProcessGroup)
+    kind: Any = type(parent)
+    _close_first(kind)
+    atexit.unregister(_close_all)
+    atexit.register(_close_all)  # Now, so that it runs before the backend's own handler.
     return wire
 
 
-@atexit.register
 def _close_all() -> None:
     for wire in _wires:
         wire.close()
@@ -185,6 +189,10 @@ def _close_first(kind: Any) -> None:
     kind.shutdown = shutdown
 
 
+def _is_ours(group: dist.ProcessGroup) -> "TypeGuard[Group]":
+    return hasattr(group, "start_all_reduce")
+
+
 def _twin(parent: dist.ProcessGroup) -> dist.ProcessGroup:
     ranks = dist.get_process_group_ranks(parent)
     some = len(ranks) < dist.get_world_size()
@@ -196,13 +204,13 @@ def _twin(parent: dist.ProcessGroup) -> dist.ProcessGroup:
     twin: dist.ProcessGroup = dist.new_group(
         ranks, _timeout(parent), dist.get_backend(parent), use_local_synchronization=some
     )
-    if isinstance(parent, Group) and isinstance(twin, Group):
+    if _is_ours(parent) and _is_ours(twin):
         parent.twins.append(twin)
     return twin
 
 
 def _timeout(group: dist.ProcessGroup) -> timedelta | None:
-    if isinstance(group, Group):
+    if _is_ours(group):
         return group.timeout
     backend = group._get_backend(group._device_types[0])
     return getattr(getattr(backend, "options", None), "_timeout", None)
