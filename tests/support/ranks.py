@@ -3,6 +3,7 @@
 A function may be nested and may assert. It gets the rank as its first argument.
 """
 
+import contextlib
 import multiprocessing
 import multiprocessing.forkserver
 import os
@@ -110,7 +111,7 @@ class Ranks:
         for pipe in self._pipes:
             pipe.close()
         for process in self.processes:
-            if process.is_running():
+            with contextlib.suppress(psutil.NoSuchProcess):  # A closed pipe ends it too.
                 process.kill()
         for process in self._started:
             process.wait() if isinstance(process, subprocess.Popen) else process.join()

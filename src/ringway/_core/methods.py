@@ -69,7 +69,7 @@ def check(overlap: str, compression: Method | None, sync: Method) -> None:
     """Refuse what does not go together."""
     if sync.name == "allreduce":
         return
-    if compression or overlap in ("full", "stale"):
+    if compression or overlap not in ("backward", "none"):
         other = f"compression {compression}" if compression else f"overlap {overlap}"
         raise UsageError(
             f"sync {sync} averages weights, so it cannot be used with {other}, which is about "
