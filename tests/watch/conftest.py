@@ -1,17 +1,1 @@
-import contextlib
-
-import pytest
-from support.jobs import Jobs
-from support.nursery import Nursery
-
-
-@pytest.fixture(scope="package")
-def nursery():
-    with contextlib.closing(Nursery()) as made:
-        yield made
-
-
-@pytest.fixture
-def jobs(tmp_path, nursery):
-    with contextlib.closing(Jobs(tmp_path, nursery)) as made:
-        yield made
+from support.fixtures import jobs, nursery  # noqa: F401
