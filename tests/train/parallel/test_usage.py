@@ -203,6 +203,14 @@ def test_full_overlap_never_shows_old_weights(trio):
         run.model.synchronize()
         torch.jit.script(run.model.module)
 
+        run.steps(2)
+        average = torch.zeros_like(weight.detach())
+        run.step(2)
+        average.data = weight
+        with pytest.raises(ValueError, match=r"lost its values.*synchronize\(\) first"):
+            run.step(3)
+        run.steps(2)
+
         run = together(overlap="full")
         run.steps(2)
         first, second = run.loss(0), run.loss(1)

@@ -21,6 +21,9 @@ from torch import Tensor, nn
 from torch.optim import optimizer as optimizers
 from torch.utils._python_dispatch import _disable_current_modes
 
+from ringway._core.errors import UsageError
+from ringway._train.parallel import ownership
+
 
 class Owner(Protocol):
     def land(self, tensor: Tensor | None = None) -> None:
@@ -31,8 +34,13 @@ class Owner(Protocol):
 
 _owners: dict[int, Owner] = {}  # By the tensor's id. The owner keeps the tensor alive.
 _veiled: dict[int, Tensor] = {}  # The real values.
+_veils: dict[tuple[torch.dtype, torch.device], Tensor] = {}
 
 VEILED_SHAPE = [0] * 6
+BYPASSED = (
+    "a parameter was given, before its update, to code that bypasses PyTorch's Python functions. "
+    'Call model.synchronize() first, or use overlap="backward".'
+)
 
 
 def _getters(*names: str) -> set[Any]:
@@ -75,6 +83,13 @@ def unveil(tensors: Iterable[Tensor]) -> None:
         if id(tensor) in _veiled:
             tensor.data = _veiled[id(tensor)]
             del _veiled[id(tensor)]
+
+
+def check_veils() -> None:
+    """Raise if a tensor has been left with a veil for its value."""
+    if not _veiled and any(map(ownership.has_alias, _veils.values())):
+        _veils.clear()
+        raise UsageError(f"A tensor has lost its values, as by `x.data = parameter`: {BYPASSED}")
 
 
 def unveiled(tensor: Tensor) -> Tensor:
@@ -152,10 +167,11 @@ def _await_own(layer: nn.Module) -> None:
     _land(layer._parameters.values())
 
 
-@functools.cache
 def _nothing(dtype: torch.dtype, device: torch.device) -> Tensor:
-    with torch.inference_mode(False):
-        return torch.empty(VEILED_SHAPE, dtype=dtype, device=device)
+    if (dtype, device) not in _veils:
+        with torch.inference_mode(False):
+            _veils[dtype, device] = torch.empty(VEILED_SHAPE, dtype=dtype, device=device)
+    return _veils[dtype, device]
 
 
 @contextlib.contextmanager

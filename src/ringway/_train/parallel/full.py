@@ -70,9 +70,7 @@ class Crossing(Overlapped):
         if self._flight and self._flight.has_updates and not isinstance(error, JobError):
             error.add_note(
                 "ringway: if this is about a tensor with no elements, such as one of shape "
-                f"{awaited.VEILED_SHAPE}, a parameter was given, before its update, to code that "
-                "bypasses PyTorch's Python functions. Call model.synchronize() first, or use "
-                'overlap="backward".'
+                f"{awaited.VEILED_SHAPE}, {awaited.BYPASSED}"
             )
 
     def step(self, optimizer: Optimizer, whole: Callable[[], Any], *, plain: bool) -> Any:
@@ -101,6 +99,7 @@ class Crossing(Overlapped):
                 flight.land()
                 self._flight, self._hurried = None, flight.hurried
                 self.learn(flight.round.hear())
+                awaited.check_veils()
 
     def _hurry(self) -> None:
         """Finish, and let the other ranks know that nothing is gained by holding slices back."""

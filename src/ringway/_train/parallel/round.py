@@ -154,10 +154,11 @@ class Round:
                 found[number], parameter.grad = parameter.grad, None
                 self._fused[number] = True
 
-        lone = found.get(number) if len(numbers) == 1 and number not in self.kept else None
-        in_place = lone is not None and lone.stride() == layout.places[number].strides
-        if in_place and ownership.is_exclusive(found[number], incoming):
-            flat = found[number].detach().as_strided([layout.buckets[bucket].length], [1])
+        first = next(iter(numbers))
+        lone = found.get(first) if len(numbers) == 1 and first not in self.kept else None
+        in_place = lone is not None and lone.stride() == layout.places[first].strides
+        if in_place and ownership.is_exclusive(found[first], incoming):
+            flat = found[first].detach().as_strided([layout.buckets[bucket].length], [1])
         else:
             flat = layout.empty(bucket)  # A new one each round: the script may keep old gradients.
             if len(found) < len(numbers):
