@@ -85,6 +85,7 @@ def make_job(plan: Plan, program: Sequence[str] = ("-m", "ringway._bench.worker"
         "OMP_NUM_THREADS": str(plan.threads),
         "RINGWAY_TRANSPORT": plan.transport,
         "RINGWAY_REPLACE": "",  # Or "gloo" would be Ringway too.
+        "RINGWAY_COMPRESSION": "",
     }
     if not plan.needs_mpi:
         return Job(command, plan.workers, bandwidth=plan.bandwidth, env=environment)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ringway._core import settings
+from ringway._core import methods, settings
 from ringway._core.cores import usable_cores
 from ringway._core.errors import UsageError
 from ringway._core.units import parse_bandwidth, parse_seconds
@@ -59,6 +59,13 @@ def run(
     bandwidth: Annotated[
         str | None,
         typer.Option(metavar="RATE", help="Put each rank behind a link this fast, such as 1gbit."),
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Stand in for Gloo and NCCL, with no edit.")
+    ] = False,
+    compression: Annotated[
+        str | None,
+        typer.Option(metavar="CODEC", help="Compress the gradients of stock DDP, as with int8."),
     ] = None,
     grace: Annotated[
         str | None,
@@ -114,6 +121,7 @@ def run(
         _program([script, *(args or [])], module=module, no_python=no_python),
         count,
         bandwidth=rate,
+        env=_settings(replace, compression),
         grace=None if grace is None else parse_seconds(grace, "--grace", 0),
         max_restarts=max_restarts,
         hosts=hosts,
@@ -123,6 +131,15 @@ def run(
         run_id=rdzv_id,
     )
     raise typer.Exit(run_job(job))
+
+
+def _settings(replace: bool, compression: str | None) -> dict[str, str]:
+    chosen = {}
+    if replace:
+        chosen["RINGWAY_REPLACE"] = ",".join(sorted(settings.replace() or settings.REPLACEABLE))
+    if compression is not None:
+        chosen["RINGWAY_COMPRESSION"] = str(methods.compression(compression) or "none")
+    return chosen
 
 
 def _program(command: list[str], *, module: bool, no_python: bool) -> list[str]:

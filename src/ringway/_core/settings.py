@@ -5,8 +5,13 @@
 
 import os
 import re
+from typing import TYPE_CHECKING
 
 from ringway._core.errors import UsageError
+
+if TYPE_CHECKING:
+    from ringway._core.devices import Spec
+    from ringway._core.methods import Method
 
 TRANSPORTS = ("auto", "shm", "tcp", "mpi")
 ALGORITHMS = ("auto", "ring", "doubling", "two-level")
@@ -14,7 +19,7 @@ REPLACEABLE = ("gloo", "nccl")
 GUARDS = ("on", "report", "off")
 _NAMES = (
     *("TRANSPORT", "ALGORITHM", "REPLACE", "PORTS", "ADDRESS", "TOKEN"),
-    *("GUARD", "GRACE", "SILENCE", "PATIENCE"),
+    *("GUARD", "GRACE", "SILENCE", "PATIENCE", "COMPRESSION", "DEVICE", "SSH"),
 )
 
 # Set by `ringway run` for its ranks, never by users.
@@ -49,6 +54,35 @@ def replace() -> frozenset[str]:
     if not names <= set(REPLACEABLE):
         raise UsageError(f"RINGWAY_REPLACE must list gloo, nccl or both, not {raw('REPLACE')!r}")
     return names
+
+
+def compression() -> "Method | None":
+    """The codec for each DDP model that has no hook of its own."""
+    from ringway._core import methods
+
+    try:
+        return methods.compression(raw("COMPRESSION") or None)
+    except UsageError as error:
+        raise UsageError(f"RINGWAY_COMPRESSION cannot be read: {error}") from None
+
+
+def devices() -> "list[Spec]":
+    """The devices that this rank was given."""
+    from ringway._core.devices import parse_all
+
+    return parse_all(raw("DEVICE"), "RINGWAY_DEVICE") if raw("DEVICE") else []
+
+
+def ssh() -> list[str]:
+    """The command that reaches another host."""
+    import shlex
+
+    try:
+        return shlex.split(raw("SSH") or "ssh")
+    except ValueError:
+        raise UsageError(
+            f"RINGWAY_SSH must be a command with all its quotes closed, not {raw('SSH')!r}"
+        ) from None
 
 
 def ports() -> range | None:
@@ -123,5 +157,8 @@ def validate() -> None:
 
             for meant in get_close_matches(variable[8:], _NAMES, 1, 0.8):
                 raise UsageError(f"{variable} is no setting; did you mean RINGWAY_{meant}?")
-    for read in (transport, algorithm, replace, ports, address, guard, grace, silence, patience):
+    for read in (
+        *(transport, algorithm, replace, compression, devices, ssh),
+        *(ports, address, guard, grace, silence, patience),
+    ):
         read()

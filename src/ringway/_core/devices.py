@@ -1,0 +1,73 @@
+"""Read device specs, and deal devices among a host's ranks."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ringway._core.errors import UsageError
+
+KINDS = ("cpu", "cuda", "xpu", "mps")
+
+# What limits a process to some of the cards, and numbers those from 0. ROCm obeys CUDA's too.
+_VISIBLE = {"cuda": "CUDA_VISIBLE_DEVICES", "xpu": "ZE_AFFINITY_MASK"}
+
+
+class Spec(NamedTuple):
+    kind: str
+    number: int | None = None
+
+    def __str__(self) -> str:
+        return self.kind if self.number is None else f"{self.kind}:{self.number}"
+
+
+def parse(text: str, subject: str) -> Spec:
+    """`KIND[:INDEX]`. `subject` names the flag or setting."""
+    match = re.fullmatch(r"([a-z]+)(?:\s*:\s*([0-9]{1,3}))?", text.strip().lower())
+    if not match or match[1] not in KINDS:
+        raise UsageError(
+            f"{subject} must be one of {', '.join(KINDS)}, with or without an index, as in "
+            f"cuda:0; not {text!r}"
+        )
+    return Spec(match[1], None if match[2] is None else int(match[2]))
+
+
+def parse_all(text: str, subject: str) -> list[Spec]:
+    return [parse(item, subject) for item in text.split(",")]
+
+
+def deal(specs: Sequence[Spec], ranks: int) -> list[list[Spec]]:
+    """Each rank's devices. With fewer devices than ranks, neighbours share one."""
+    count = len(specs)
+    if count % ranks and ranks % count:
+        raise UsageError(
+            f"{count} devices cannot be dealt evenly among {ranks} ranks; make one number a "
+            "multiple of the other"
+        )
+    each = max(1, count // ranks)
+    return [list(specs[rank * count // ranks :][:each]) for rank in range(ranks)]
+
+
+def variables(specs: Sequence[Spec], ranks: int, given: Mapping[str, str]) -> list[dict[str, str]]:
+    """What tells each rank its devices, on top of the variables that are `given`.
+
+    The ranks see only the listed cards, in that order, so a script that takes `cuda:LOCAL_RANK`
+    gets them too.
+    """
+    shown, shared = list(specs), {}
+    for kind, variable in _VISIBLE.items():
+        numbers = list(dict.fromkeys(spec.number for spec in specs if spec.kind == kind))
+        if not numbers or None in numbers:
+            continue
+        cards = [_card(kind, number or 0, variable, given) for number in numbers]
+        shared[variable] = ",".join(cards)
+        shown = [Spec(kind, numbers.index(s.number)) if s.kind == kind else s for s in shown]
+    return [shared | {"RINGWAY_DEVICE": ",".join(map(str, own))} for own in deal(shown, ranks)]
+
+
+def _card(kind: str, number: int, variable: str, given: Mapping[str, str]) -> str:
+    if variable not in given:
+        return str(number)
+    visible = given[variable].replace(",", " ").split()
+    if number >= len(visible):
+        raise UsageError(f"there is no {kind}:{number} with {variable}={given[variable]}")
+    return visible[number]
