@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ringway._train.batch_norm import sync_batch_norm
     from ringway._train.checkpoints.checkpointer import Checkpointer
     from ringway._train.codecs.hook import compression_hook
+    from ringway._train.device import device
     from ringway._train.evaluation import evaluate
     from ringway._train.parallel.parallelize import parallelize
     from ringway._train.sharding import Sharder
@@ -22,6 +23,7 @@ __all__ = [
     "JobError",
     "Sharder",
     "compression_hook",
+    "device",
     "evaluate",
     "guard",
     "parallelize",
@@ -33,6 +35,7 @@ _HOMES = {
     "JobError": "ringway._core.errors",
     "Sharder": "ringway._train.sharding",
     "compression_hook": "ringway._train.codecs.hook",
+    "device": "ringway._train.device",
     "evaluate": "ringway._train.evaluation",
     "guard": "ringway._guard.guard",
     "parallelize": "ringway._train.parallel.parallelize",

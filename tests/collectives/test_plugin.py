@@ -132,6 +132,7 @@ def test_the_public_surface():
         "JobError",
         "Sharder",
         "compression_hook",
+        "device",
         "evaluate",
         "guard",
         "parallelize",

@@ -12,6 +12,7 @@ import torch.distributed as dist
 from ringway._bench.buffers import Buffers
 from ringway._bench.peers import Call
 from ringway._core import ports
+from ringway._core.addresses import route
 from ringway._core.errors import JobError
 
 
@@ -24,7 +25,7 @@ class BareTcp:
         self._workers = dist.get_world_size()
         self._before = (dist.get_rank() - 1) % self._workers
         after = (dist.get_rank() + 1) % self._workers
-        with ports.listen(_own_address()) as listener:
+        with ports.listen(route(os.environ["MASTER_ADDR"])[0]) as listener:
             addresses = [("", 0)] * self._workers
             dist.all_gather_object(addresses, listener.getsockname()[:2])
             self._outgoing = socket.create_connection(addresses[after])
@@ -58,13 +59,6 @@ class BareTcp:
                     if not received:
                         raise JobError(f"rank {self._before} closed its bare TCP connection")
                     receive = receive[received:]
-
-
-def _own_address() -> str:
-    """The local address on the route to rank 0. Connecting a UDP socket sends nothing."""
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.connect((os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])))
-        return str(probe.getsockname()[0])
 
 
 def _accept_from(listener: socket.socket, address: tuple[str, int]) -> socket.socket:

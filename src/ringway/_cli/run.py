@@ -1,18 +1,18 @@
-"""`ringway run`: start a script's ranks on this host. It takes torchrun's flags."""
+"""`ringway run`: start a script's ranks, on this host or on several. It takes torchrun's flags."""
 
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from ringway._core import methods, settings
-from ringway._core.cores import usable_cores
+from ringway._cli.hosts import PANEL, HostFile, Hosts
+from ringway._core import devices, methods, settings
 from ringway._core.errors import UsageError
 from ringway._core.units import parse_bandwidth, parse_seconds
+from ringway._launch.counting import count_ranks
 from ringway._launch.job import Job
 
 CONTEXT = {
@@ -22,7 +22,7 @@ CONTEXT = {
     "token_normalize_func": lambda flag: flag.replace("_", "-"),
 }
 
-_HOSTS = "Several hosts (torchrun's flags)"
+_HOSTS = "Several hosts, each with a command of its own (torchrun's flags)"
 
 
 def _torchrun(name: str, *short: str, help: str, metavar: str | None = None) -> Any:
@@ -49,7 +49,7 @@ def run(
             "nproc-per-node",
             "-n",
             metavar="N",
-            help="Ranks on this host, or cpu, gpu, xpu or auto.",
+            help="Ranks on each host, or cpu, gpu, xpu or auto.",
         ),
     ] = "1",
     module: Annotated[
@@ -59,6 +59,16 @@ def run(
     bandwidth: Annotated[
         str | None,
         typer.Option(metavar="RATE", help="Put each rank behind a link this fast, such as 1gbit."),
+    ] = None,
+    device: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SPEC,...", help="Devices to deal among a host's ranks: cuda:0,cuda:1."
+        ),
+    ] = None,
+    env: Annotated[
+        list[str] | None,
+        typer.Option("--env", "-x", metavar="NAME[=VALUE]", help="Give the ranks this variable."),
     ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Stand in for Gloo and NCCL, with no edit.")
@@ -74,6 +84,12 @@ def run(
     max_restarts: Annotated[
         int, _torchrun("max-restarts", metavar="K", help="Restart a failed job up to K times.")
     ] = 0,
+    hosts: Hosts = None,
+    hostfile: HostFile = None,
+    copy: Annotated[
+        bool,
+        typer.Option("--copy", help="Send the script's folder along.", rich_help_panel=PANEL),
+    ] = False,
     nnodes: Annotated[str, _torchrun("nnodes", metavar="N", help="Number of hosts.")] = "1",
     node_rank: Annotated[
         int, _torchrun("node-rank", metavar="N", help="This host's number, from 0.")
@@ -103,28 +119,65 @@ def run(
 
     if settings.transport() == "mpi":
         raise UsageError("with RINGWAY_TRANSPORT=mpi, start the ranks with mpiexec")
-    hosts, count = _count_hosts(nnodes), _count_ranks(ranks)
+    if module and no_python:
+        raise UsageError("-m runs a Python module, so it cannot go with --no-python")
+    command = [script, *(args or [])]
+    specs = [] if device is None else devices.parse_all(device, "--device")
+    variables = dict(map(_variable, env or [])) | _settings(replace, compression)
+    seconds = None if grace is None else parse_seconds(grace, "--grace", 0)
+    nodes = _count_hosts(nnodes)
+
+    if hosts is not None or hostfile is not None:
+        from ringway._launch.lab.conductor import run_on_hosts
+        from ringway._launch.lab.hosts import read
+        from ringway._launch.lab.messages import Order
+
+        if bandwidth is not None:
+            raise UsageError("--bandwidth imitates hosts on this one, so it cannot go with --hosts")
+        if nodes > 1 or any((node_rank, master_addr, master_port, rdzv_endpoint, rdzv_id)):
+            raise UsageError(
+                "--hosts places the ranks and finds the addresses by itself, so leave out "
+                "--nnodes, --node-rank, --master-* and --rdzv-*"
+            )
+        if not module:
+            command[0] = _portable(script, always=copy)
+        program = _program(command, module=module, no_python=no_python)
+        ours = program[0] == sys.executable and not no_python
+        words = list(map(os.fsencode, program[ours:]))
+        order = Order(words, ours, ranks, specs, seconds, max_restarts)
+        target = [*["-m"] * module, *["--no-python"] * no_python, command[0]]
+        status = run_on_hosts(read(hosts, hostfile), order, variables, target=target, copy=copy)
+        raise typer.Exit(status)
+
+    if copy:
+        raise UsageError("--copy sends the script's folder to other hosts, so it needs --hosts")
+    if not (module or no_python or Path(script).exists()):
+        raise UsageError(
+            f"the script {script!r} does not exist; "
+            "put -m before a module, or --no-python before another program"
+        )
     rate = None if bandwidth is None else parse_bandwidth(bandwidth)
     if rdzv_backend not in ("static", "c10d"):
         raise UsageError(f"--rdzv-backend must be static or c10d, not {rdzv_backend!r}")
-    if standalone and hosts > 1:
+    if standalone and nodes > 1:
         raise UsageError(f"--standalone means one host, so --nnodes must be 1, not {nnodes}")
-    if standalone or (hosts == 1 and rdzv_backend == "c10d"):
+    if standalone or (nodes == 1 and rdzv_backend == "c10d"):
         master_addr = master_port = None
     elif rdzv_endpoint:
         master_addr, port = _split_endpoint(rdzv_endpoint)
         master_port = master_port if port is None else port
-    if hosts > 1 and master_port == 0:
+    if nodes > 1 and master_port == 0:
         raise UsageError("several hosts need a port that they all know, so it cannot be 0")
 
     job = Job(
-        _program([script, *(args or [])], module=module, no_python=no_python),
-        count,
+        _program(command, module=module, no_python=no_python),
+        count_ranks(ranks),
         bandwidth=rate,
-        env=_settings(replace, compression),
-        grace=None if grace is None else parse_seconds(grace, "--grace", 0),
+        env=variables,
+        devices=specs,
+        grace=seconds,
         max_restarts=max_restarts,
-        hosts=hosts,
+        hosts=nodes,
         host_index=node_rank if rdzv_backend == "static" else None,
         store_address=master_addr.strip("[]") if master_addr else None,
         store_port=master_port or None,
@@ -142,40 +195,32 @@ def _settings(replace: bool, compression: str | None) -> dict[str, str]:
     return chosen
 
 
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name.isidentifier():
+        raise UsageError(f"--env must be NAME=VALUE, or the NAME of a variable, not {text!r}")
+    if not equals and name not in os.environ:
+        raise UsageError(f"--env {name} passes on a variable, but that one is not exported")
+    return name, value if equals else os.environ[name]
+
+
+def _portable(script: str, *, always: bool) -> str:
+    """A path from the working directory, which may lie elsewhere on another host."""
+    path = Path(script)
+    if path.is_absolute() and (always or path.is_relative_to(Path.cwd())):
+        return f".{os.sep}{os.path.relpath(path)}"
+    return script
+
+
 def _program(command: list[str], *, module: bool, no_python: bool) -> list[str]:
-    if module and no_python:
-        raise UsageError("-m runs a Python module, so it cannot go with --no-python")
     if no_python:
         return command
-    if not module and not Path(command[0]).exists():
-        raise UsageError(
-            f"the script {command[0]!r} does not exist; "
-            "put -m before a module, or --no-python before another program"
-        )
     target = ["-m", *command] if module else command
     if python := os.environ.get("PYTHON_EXEC"):  # It may not have Ringway.
         return [python, *target]
     from ringway._guard import script
 
     return script.command(None, target)
-
-
-def _count_ranks(text: str) -> int:
-    if text.isdecimal():
-        return int(text)
-    if text not in ("cpu", "gpu", "xpu", "auto"):
-        raise UsageError(f"-n must be a number of ranks, or cpu, gpu, xpu or auto, not {text!r}")
-    accelerators = 0 if text == "cpu" else _count_accelerators()
-    if not accelerators and text in ("gpu", "xpu"):
-        raise UsageError(f"-n {text} starts a rank for each accelerator, and PyTorch finds none")
-    return accelerators or usable_cores()
-
-
-def _count_accelerators() -> int:
-    """Ask in a child, so that the launcher holds neither torch's memory nor a device."""
-    question = "import torch; print(torch.accelerator.device_count())"
-    answer = subprocess.check_output([sys.executable, "-P", "-c", question], text=True)
-    return int(answer.split()[-1])
 
 
 def _count_hosts(text: str) -> int:

@@ -6,7 +6,7 @@ import secrets
 import socket
 from typing import Any
 
-from ringway._core import addresses, ports
+from ringway._core import addresses, dialing, firewall, ports
 from ringway._core.errors import JobError, UsageError
 
 PROBE_SECONDS = 3.0
@@ -48,10 +48,12 @@ def fill_environment() -> socket.socket | None:
         with contextlib.suppress(OSError), listener.accept()[0] as caller:
             caller.send(password)
     found.Wait()
-    if lost := [rank for rank, lost in enumerate(world.allgather(address is None)) if lost]:
+    outcomes = world.allgather((socket.gethostname(), address))
+    if lost := [rank for rank, (_, reached) in enumerate(outcomes) if reached is None]:
+        first = outcomes[0][0]
         raise JobError(
-            f"rank {lost[0]} cannot reach rank 0 at {', '.join(candidates)}, port {port}. Open "
-            "that host's firewall for the ports in RINGWAY_PORTS, or set RINGWAY_ADDRESS there."
+            f"rank {lost[0]} ({outcomes[lost[0]][0]}) cannot reach rank 0 ({first}) at "
+            f"{', '.join(candidates)}, port {port}\n{firewall.advice(first, port)}"
         )
 
     variables = {
@@ -67,11 +69,11 @@ def fill_environment() -> socket.socket | None:
 
 
 def _find(candidates: list[str], port: int, password: bytes) -> str | None:
-    for address in candidates:
-        with (
-            contextlib.suppress(OSError),
-            socket.create_connection((address, port), PROBE_SECONDS) as call,
-        ):
-            if call.recv(len(password), socket.MSG_WAITALL) == password:
-                return address
+    def greet(call: socket.socket) -> None:
+        with call:
+            if call.recv(len(password), socket.MSG_WAITALL) != password:
+                raise ConnectionError
+
+    with contextlib.suppress(OSError):
+        return dialing.dial(candidates, port, PROBE_SECONDS, greet)[0]
     return None

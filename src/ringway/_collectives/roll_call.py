@@ -21,7 +21,7 @@ import psutil
 import torch.distributed as dist
 
 from ringway._collectives.mesh.board import Board, attempt
-from ringway._core import settings
+from ringway._core import firewall, settings
 from ringway._core.errors import JobError, UsageError
 from ringway._core.units import format_ranks
 from ringway._watch import agent, hooks, speech
@@ -66,6 +66,7 @@ def joining(given: dict[str, Any], *, taking_roll: bool) -> Iterator[None]:
         if whole and own.isdecimal():
             speech.tell_launcher(Stage(int(own), "joining"))
             stack.callback(speech.tell_launcher, Stage(int(own), "joined"))
+            _warn_of_firewalls(str(given.get("backend") or "the default backend"))
         if taking_roll and settings.guard() != "off" and not dist.is_initialized():
             hooks.mourners.clear()
             stack.enter_context(_swapped(dist.distributed_c10d, "rendezvous", _calling_the_roll))
@@ -74,6 +75,18 @@ def joining(given: dict[str, Any], *, taking_roll: bool) -> Iterator[None]:
                 timeout = given.get("timeout") or dist.constants.default_pg_timeout
                 _call(given["store"], given.get("rank", -1), given.get("world_size", -1), timeout)
         yield
+
+
+def _warn_of_firewalls(backend: str) -> None:
+    walled = os.environ.get(settings.WALLED)
+    if walled and backend.lower() not in ("ringway", "fake"):
+        speech.say(
+            Say(
+                f"{backend} listens on any port, and is likely to hang: only RINGWAY_PORTS="
+                f"{settings.raw('PORTS')} is open on {walled}. Add --replace, or open all TCP "
+                "ports between the hosts."
+            )
+        )
 
 
 @contextlib.contextmanager
@@ -124,7 +137,14 @@ def _await_store(host: str, port: int, seconds: float) -> None:
         try:
             return socket.create_connection((host, port), 1).close()
         except OSError as error:
-            state = f"nothing answers at {host}:{port} ({error.strerror or error})"
+            state = (
+                f"nothing answers {socket.gethostname()} at {host}:{port} "
+                f"({error.strerror or error})"
+            )
+            if host not in ("127.0.0.1", "localhost", "::1"):
+                state += (
+                    f"\nIf rank 0 has started, the way is blocked. {firewall.advice(host, port)}"
+                )
         agent.check()
         if (waited := time.monotonic() - started) > seconds:
             raise JobError(f"rank 0 did not join the group within {seconds:g} s: {state}")

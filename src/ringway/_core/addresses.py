@@ -4,6 +4,7 @@ What the host's name resolves to is no guide: it is often loopback, or a contain
 """
 
 import ipaddress
+import os
 import socket
 from typing import NamedTuple
 
@@ -13,11 +14,6 @@ from ringway._core import ports, settings
 
 # In place of an address: reach this rank as you reach the store.
 AS_THE_STORE = "@store"
-
-ADVICE = (
-    "Open that host's firewall for the ports in RINGWAY_PORTS. Behind NAT or in a container, "
-    "set RINGWAY_ADDRESS there to the address by which others reach it."
-)
 
 
 class Reach(NamedTuple):
@@ -32,15 +28,34 @@ def reach(store_host: str | None) -> Reach:
     """For a rank that has peers on other hosts."""
     if advertised := settings.address():
         return Reach("", [advertised])
+    if proven := os.environ.get(settings.PROVEN):
+        return Reach("", proven.split())
     if store_host is None:
         return Reach("", interfaces())
-    family, _, _, _, target = socket.getaddrinfo(store_host, 9, type=socket.SOCK_DGRAM)[0]
-    with socket.socket(family, socket.SOCK_DGRAM) as probe:
-        probe.connect(target)  # Picks a route and sends nothing.
-        local = probe.getsockname()[0]
-    if ports.is_loopback(local) or local == target[0]:
+    local, target = route(store_host)
+    if ports.is_loopback(local) or local == target:
         return Reach("", [AS_THE_STORE, *interfaces()])
     return Reach(local, [local])
+
+
+def route(host: str) -> tuple[str, str]:
+    """The addresses at both ends of a connection to the host: ours, and its own."""
+    failure: OSError | None = None
+    for family, kind, _, _, target in socket.getaddrinfo(host, 9, type=socket.SOCK_DGRAM):
+        try:
+            with socket.socket(family, kind) as probe:
+                probe.connect(target)  # Picks a route and sends nothing.
+                return probe.getsockname()[0], str(target[0])
+        except OSError as error:  # A name may have addresses of a family that this host lacks.
+            failure = error
+    assert failure is not None
+    raise failure
+
+
+def interface_of(address: str) -> str | None:
+    """The name of this host's interface that has the address."""
+    found = psutil.net_if_addrs().items()
+    return next((name for name, all_its in found if address in (e.address for e in all_its)), None)
 
 
 def interfaces() -> list[str]:

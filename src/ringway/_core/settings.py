@@ -24,6 +24,8 @@ _NAMES = (
 
 # Set by `ringway run` for its ranks, never by users.
 SUPERVISED = "_RINGWAY_SUPERVISED"
+PROVEN = "_RINGWAY_PROVEN"  # The addresses at which other hosts have reached this one.
+WALLED = "_RINGWAY_WALLED"  # The hosts that take connections only within RINGWAY_PORTS.
 
 
 def raw(name: str) -> str:

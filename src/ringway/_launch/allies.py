@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from ringway._core import handshake, settings
 from ringway._core.errors import UsageError
-from ringway._launch import meeting
+from ringway._launch import console, meeting
 from ringway._launch.job import Job, Placement
 from ringway._watch.messages import Verdict
 
@@ -47,16 +47,19 @@ class Idle(News):
     host: int
 
 
-class Lost(Struct):
+class Lost(Struct, tag=True):
     """A launcher is gone, or cannot be reached."""
 
     host: int
+    why: str | None = None
 
 
 _decoder = msgspec.json.Decoder(Stop | NeverJoined | Idle)
 
 
 class Allies:
+    say = staticmethod(console.say)
+
     def __init__(self, lines: dict[int, socket.socket], events: "SimpleQueue[Any]") -> None:
         self._lines = lines
         self._events = events

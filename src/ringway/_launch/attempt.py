@@ -14,10 +14,11 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
+from typing import Protocol
 
 from ringway._core import settings
-from ringway._launch.allies import Allies, Idle, Lost, NeverJoined, News, Stop
-from ringway._launch.console import Console, say
+from ringway._launch.allies import Idle, Lost, NeverJoined, News, Stop
+from ringway._launch.console import Console
 from ringway._launch.inquest import Inquest
 from ringway._launch.job import Job
 from ringway._launch.keeper import Exit, Keeper, Start
@@ -26,13 +27,13 @@ from ringway._launch.placement import Seat
 from ringway._watch import speech
 from ringway._watch.messages import Failed, Message, Say, Stage, Verdict, decode
 
-_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 # Schedulers warn of pre-emption with these, and scripts answer by saving a checkpoint.
 _PASSED_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
-SIGNALS = (*_ENDING_SIGNALS, *_PASSED_SIGNALS, signal.SIGTSTP)
+SIGNALS = (*ENDING_SIGNALS, *_PASSED_SIGNALS, signal.SIGTSTP)
 
 # The grace after a signal is shorter than after a verdict, since somebody is waiting.
-_SIGNAL_GRACE = 1.5
+SIGNAL_GRACE = 1.5
 # How long an interrupted launcher waits for a reader that has stopped reading.
 _OUTPUT_PATIENCE = 0.3
 # A verdict waits so long for the ranks' last lines, and a rank that has raised for SIGTERM.
@@ -53,18 +54,35 @@ class _OutputEnded:
     error: BaseException | None = None
 
 
-Event = Exit | signal.Signals | Message | News | Lost | _KeeperGone | _OutputEnded
+@dataclass(frozen=True)
+class Relayed:
+    """A signal for the whole job, from the command that has started its launchers."""
+
+    number: signal.Signals
+
+
+Event = Exit | signal.Signals | Relayed | Message | News | Lost | _KeeperGone | _OutputEnded
+
+
+class Audience(Protocol):
+    """Those whom a launcher keeps informed."""
+
+    def tell(self, news: News) -> None:
+        """The other hosts' launchers."""
+
+    def say(self, message: str, *, patience: float | None = None) -> None:
+        """The user."""
 
 
 class Attempt:
     def __init__(
-        self, job: Job, number: int, host: int, allies: Allies, events: SimpleQueue[Event]
+        self, job: Job, number: int, host: int, audience: Audience, events: SimpleQueue[Event]
     ) -> None:
         self.final = False  # Whether a restart is out of the question.
         self._job = job
         self._number = number
         self._host = host
-        self._allies = allies
+        self._audience = audience
         self._events = events
         self._inquest = Inquest()
         self._running: set[int] = set()
@@ -92,7 +110,7 @@ class Attempt:
                 self._running.clear()
                 self._await_verdict()
                 # The hub may be among this host's processes, and others still need it.
-                self._allies.tell(Idle(self._number, self._host))
+                self._audience.tell(Idle(self._number, self._host))
                 self._wait_at_most(self._grace(settings.grace()) + _OTHER_HOSTS, if_ending=True)
                 self._handle_while(lambda: self._busy_hosts and not self._interrupted)
             ours.shutdown(socket.SHUT_RD)
@@ -178,19 +196,23 @@ class Attempt:
                 self._running.discard(event.rank)
                 if absent := self._inquest.hear_exit(event):
                     self._inquest.hear_absence(absent)
-                    self._allies.tell(NeverJoined(self._number, absent))
+                    self._audience.tell(NeverJoined(self._number, absent))
             case Say(text=text) if text not in self._notes or text.startswith("stacks"):
                 self._notes.add(text)
-                say(text, patience=_OUTPUT_PATIENCE)
+                self._audience.say(text, patience=_OUTPUT_PATIENCE)
             case Verdict(text=text) | Failed(Verdict(text=text), False) if self._interrupted:
                 # The script's answer to the signal has failed, and perhaps not saved its state.
                 if "Traceback" in text and "late" not in self._notes:
                     self._notes.add("late")
-                    say(text, patience=_OUTPUT_PATIENCE)
+                    self._audience.say(text, patience=_OUTPUT_PATIENCE)
             case Verdict() | Failed() | Stage():
                 self._inquest.hear(event)
             case signal.Signals():
                 self._on_signal(event)
+            case Relayed(signal.SIGSTOP | signal.SIGCONT):
+                self._signal_ranks(event.number)
+            case Relayed():
+                self._on_signal(event.number, everywhere=True)
             case News() | Lost():
                 self._on_news(event)
             case _KeeperGone():
@@ -227,9 +249,10 @@ class Attempt:
                 self._busy_hosts -= needed
                 self.final = True
                 if needed:
-                    self._give_up(f"the launcher of host {news.host} is gone or unreachable", 1)
+                    gone = f"the launcher of host {news.host} is gone or unreachable"
+                    self._give_up(news.why or gone, 1)
 
-    def _on_signal(self, number: signal.Signals) -> None:
+    def _on_signal(self, number: signal.Signals, *, everywhere: bool = False) -> None:
         if number in _PASSED_SIGNALS:
             self._signal_ranks(number)
         elif number == signal.SIGTSTP:  # Ctrl-Z reaches the terminal's own session only.
@@ -239,7 +262,8 @@ class Attempt:
         else:
             insists = self._interrupted and number == signal.SIGINT
             self._interrupted = True
-            where = f" to the launcher on {socket.gethostname()}" * (self._job.hosts > 1)
+            alone = everywhere or self._job.hosts == 1
+            where = "" if alone else f" to the launcher on {socket.gethostname()}"
             self._give_up(f"ended the job on {number.name}{where}", 128 + number, number)
             if insists or not self._running:
                 self._wait_at_most(0 if self._running else _OUTPUT_PATIENCE)
@@ -249,7 +273,7 @@ class Attempt:
         self.final = True
         verdict = Verdict(text, [], status)
         if self._verdict:
-            self._allies.tell(Stop(self._number, verdict, True))
+            self._audience.tell(Stop(self._number, verdict, True))
         self._end(verdict, number)
 
     def _end(self, verdict: Verdict, number: int = signal.SIGTERM, *, heard: bool = False) -> None:
@@ -258,7 +282,7 @@ class Attempt:
             return
         self._verdict, self._unsaid = verdict, verdict.text
         if not heard:
-            self._allies.tell(Stop(self._number, verdict, self.final))
+            self._audience.tell(Stop(self._number, verdict, self.final))
         if not self.final:
             self._alarms[self._say_verdict] = time.monotonic() + _LAST_LINES
         if not self._running:
@@ -273,14 +297,16 @@ class Attempt:
                 self._signal_ranks(signal.SIGCONT)
 
             self._alarms[ask] = time.monotonic() + delay
-            self._wait_at_most(delay + self._grace(settings.grace(_SIGNAL_GRACE)))
+            self._wait_at_most(delay + self._grace(settings.grace(SIGNAL_GRACE)))
 
     def _grace(self, default: float) -> float:
         return default if self._job.grace is None else self._job.grace
 
     def _say_verdict(self) -> None:
         if self._unsaid:
-            say(self._unsaid, patience=_OUTPUT_PATIENCE if self._interrupted else None)
+            self._audience.say(
+                self._unsaid, patience=_OUTPUT_PATIENCE if self._interrupted else None
+            )
         self._unsaid = None
 
     def _signal_ranks(self, number: int) -> None:

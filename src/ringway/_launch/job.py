@@ -3,11 +3,12 @@
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
 from ringway._core.cores import usable_cores
+from ringway._core.devices import Spec, variables
 from ringway._core.errors import UsageError
 
 _THREAD_POOLS = ("OMP", "MKL", "OPENBLAS", "NUMEXPR")
@@ -24,6 +25,8 @@ class Job:
     """Bits per second of a shaped link in front of each rank."""
     env: Mapping[str, str] = field(default_factory=dict)
     """Variables for the ranks, on top of the launcher's own."""
+    devices: Sequence[Spec] = ()
+    """To be dealt among this host's ranks."""
     grace: float | None = None
     """Seconds that ranks get to end, after a signal or a verdict, in place of the defaults."""
     max_restarts: int = 0
@@ -39,6 +42,8 @@ class Job:
             raise UsageError("a job needs a command to run")
         if self.ranks < 1:
             raise UsageError(f"a job needs at least 1 rank on each host, not {self.ranks}")
+        if self.devices:
+            variables(self.devices, self.ranks, {**os.environ, **self.env})
         if self.hosts < 1:
             raise UsageError(f"a job needs at least 1 host, not {self.hosts}")
         if self.max_restarts < 0:
@@ -76,6 +81,8 @@ class Placement:
     host_index: int = 0
     first_rank: int = 0
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    interface: str | None = None
+    """The one that leads to the other ranks. Gloo would listen where the host's name points."""
 
 
 def rank_environment(job: Job, placement: Placement, local_rank: int) -> dict[str, str]:
@@ -87,11 +94,13 @@ def rank_environment(job: Job, placement: Placement, local_rank: int) -> dict[st
     if "OMP_NUM_THREADS" not in given:
         threads = max(1, usable_cores() // job.ranks)
         defaults |= {f"{pool}_NUM_THREADS": str(threads) for pool in _THREAD_POOLS}
-    if job.hosts == 1 and placement.store_address in ("127.0.0.1", "localhost"):
-        defaults["GLOO_SOCKET_IFNAME"] = "lo"  # Or Gloo listens where the host's name points.
+    if placement.interface:
+        defaults["GLOO_SOCKET_IFNAME"] = placement.interface
 
     if job.grace is not None:
         given["RINGWAY_GRACE"] = f"{job.grace:f}"
+    if job.devices:
+        given |= variables(job.devices, job.ranks, given)[local_rank]
 
     rank = placement.first_rank + local_rank
     identity = {

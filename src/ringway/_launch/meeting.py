@@ -19,14 +19,14 @@ from datetime import timedelta
 from importlib import import_module
 from typing import Any
 
-from ringway._core import ports, settings
+from ringway._core import firewall, ports, settings
 from ringway._core.errors import UsageError
 from ringway._launch.console import say
 from ringway._launch.job import Job, Placement
 from ringway._launch.keeper import die_with
 
 _TIMEOUT = 900.0
-_NOTE_AFTER = 10.0
+_NOTE_AFTER = 8.0
 
 
 @dataclass(frozen=True)
@@ -132,9 +132,13 @@ def _arrive(guest: _Guest) -> socket.socket | None:
                         "host its own --node-rank, and each job its own --master-port"
                     ) from None
         try:
-            socket.create_connection((guest.address, guest.port), timeout=5).close()
+            socket.create_connection((guest.address, guest.port), timeout=2).close()
         except OSError as error:
-            wait.pause(f"host 0 at {where} ({error.strerror or error})")
+            wait.pause(
+                f"host 0 at {where} ({error.strerror or error})\n"
+                f"If it has started, {socket.gethostname()} cannot reach it. "
+                + firewall.advice(guest.address, guest.port)
+            )
         else:
             return None
 

@@ -3,9 +3,9 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ringway._core import ports
+from ringway._core import addresses, ports
 from ringway._core.errors import UsageError
 from ringway._launch import links
 from ringway._launch.job import Job, Placement, rank_environment
@@ -40,20 +40,29 @@ def seats(job: Job) -> Iterator[tuple[Placement, list[Seat]]]:
             return
         if job.hosts > 1:
             placement = meet(job)
+            placement = replace(placement, interface=_interface(placement.store_address))
         else:
             port = held.enter_context(_store_port(job.store_port))
-            placement = Placement(job.store_address or "127.0.0.1", port, job.ranks)
-        yield (
-            placement,
-            [
-                Seat(
-                    placement.first_rank + local,
-                    job.command,
-                    rank_environment(job, placement, local),
-                )
-                for local in range(job.ranks)
-            ],
-        )
+            address = job.store_address or "127.0.0.1"
+            interface = "lo" if address in ("127.0.0.1", "localhost") else None
+            placement = Placement(address, port, job.ranks, interface=interface)
+        yield placement, seated(job, placement)
+
+
+def seated(job: Job, placement: Placement) -> list[Seat]:
+    return [
+        Seat(placement.first_rank + local, job.command, rank_environment(job, placement, local))
+        for local in range(job.ranks)
+    ]
+
+
+def _interface(store_address: str) -> str | None:
+    """The one by which this host reaches the store. Loopback may be a trick of its own name."""
+    with contextlib.suppress(OSError):
+        own, _ = addresses.route(store_address)
+        if not ports.is_loopback(own):
+            return addresses.interface_of(own)
+    return None
 
 
 @contextlib.contextmanager

@@ -6,17 +6,17 @@ import resource
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from queue import SimpleQueue
 
 from ringway._core import settings
 from ringway._core.errors import UsageError
 from ringway._launch.allies import allied
-from ringway._launch.attempt import SIGNALS, Attempt, Event
-from ringway._launch.console import Console, say
-from ringway._launch.job import Job
-from ringway._launch.output import Callback
-from ringway._launch.placement import seats
+from ringway._launch.attempt import SIGNALS, Attempt, Audience, Event
+from ringway._launch.console import Console
+from ringway._launch.job import Job, Placement
+from ringway._launch.output import Callback, Sink
+from ringway._launch.placement import Seat, seats
 
 
 def run_job(job: Job, on_line: Callable[[int, str, str], None] | None = None) -> int:
@@ -28,29 +28,46 @@ def run_job(job: Job, on_line: Callable[[int, str, str], None] | None = None) ->
     Output is printed behind labels, unless `on_line(rank, "stdout" | "stderr", line)` takes it.
     That is called from one background thread, and what it raises ends the job and is raised here.
     """
+    prepare(job)
+    events: SimpleQueue[Event] = SimpleQueue()  # The queue that signal handlers may put to.
+    with seats(job) as (placement, taken), allied(job, placement, events) as allies:
+
+        def make_sink() -> Sink:
+            return Callback(on_line) if on_line else Console(placement.world_size)
+
+        return supervise(job, placement, taken, allies, events, make_sink)
+
+
+def prepare(job: Job) -> None:
+    """Raise UsageError unless this process can supervise the job."""
     if sys.platform != "linux":
         raise UsageError(f"starting ranks needs Linux, not {sys.platform}; use torchrun here")
     settings.validate()
     _prepare_descriptors(job.ranks)
-    events: SimpleQueue[Event] = SimpleQueue()  # The queue that signal handlers may put to.
-    with (
-        seats(job) as (placement, taken),
-        allied(job, placement, events) as allies,
-        _signals_into(events),
-    ):
+
+
+def supervise(
+    job: Job,
+    placement: Placement,
+    taken: Sequence[Seat],
+    audience: Audience,
+    events: SimpleQueue[Event],
+    make_sink: Callable[[], Sink],
+) -> int:
+    """Run one attempt after another, and return the status of the last."""
+    with signals_into(events.put):
         for number in range(job.max_restarts + 1):
             if number:
-                say(f"restarting the job ({number} of {job.max_restarts})")
-            sink = Callback(on_line) if on_line else Console(placement.world_size)
-            attempt = Attempt(job, number, placement.host_index, allies, events)
-            status = attempt.run(taken, sink)
+                audience.say(f"restarting the job ({number} of {job.max_restarts})")
+            attempt = Attempt(job, number, placement.host_index, audience, events)
+            status = attempt.run(taken, make_sink())
             if not status or attempt.final:
                 break
     return status
 
 
 @contextlib.contextmanager
-def _signals_into(events: SimpleQueue[Event]) -> Iterator[None]:
+def signals_into(put: Callable[[signal.Signals], None]) -> Iterator[None]:
     """Turn signals into events. Python allows that on the main thread only."""
     numbers = set(SIGNALS)
     if threading.current_thread() is not threading.main_thread():
@@ -59,7 +76,7 @@ def _signals_into(events: SimpleQueue[Event]) -> Iterator[None]:
         numbers.discard(signal.SIGHUP)
     with contextlib.ExitStack() as restore:
         for number in numbers:
-            before = signal.signal(number, lambda got, _: events.put(signal.Signals(got)))
+            before = signal.signal(number, lambda got, _: put(signal.Signals(got)))
             restore.callback(signal.signal, number, before)
         yield
 

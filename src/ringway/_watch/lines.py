@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 
-from ringway._core import addresses, handshake, settings
+from ringway._core import addresses, dialing, handshake, settings
 from ringway._watch.messages import TICK, Brief, Card, Message, decode, encode
 
 # What a caller wants.
@@ -75,26 +75,20 @@ def key(card: Card) -> bytes:
 def dial(brief: Brief, peer: int, purpose: int, seconds: float) -> socket.socket:
     """Call another sentry: a leader, or one on this host. Raise OSError with each attempt's end."""
     card = brief.cards[peer]
-    nearby = card.leader == brief.cards[brief.rank].leader
-    places = [card.door] if nearby else addresses.resolved(card.addresses, brief.store_host)
-    attempts = ""
-    for place in places:
+
+    def greet(connection: socket.socket) -> socket.socket:
+        return handshake.call(connection, key(card), brief.rank, purpose).socket
+
+    if card.leader != brief.cards[brief.rank].leader:
+        places = addresses.resolved(card.addresses, brief.store_host)
+        return dialing.dial(places, card.port, seconds, greet)[1]
+    with socket.socket(socket.AF_UNIX) as connection:
         try:
-            with contextlib.ExitStack() as cleanup:
-                if nearby:
-                    connection = cleanup.enter_context(socket.socket(socket.AF_UNIX))
-                    connection.connect(place)
-                else:
-                    target = (place, card.port)
-                    connection = socket.create_connection(target, seconds / len(places))
-                    cleanup.enter_context(connection)
-                connection.settimeout(seconds)
-                handshake.call(connection, key(card), brief.rank, purpose)
-                cleanup.pop_all()
-                return connection
+            connection.connect(card.door)
+            connection.settimeout(seconds)
+            return greet(connection).dup()
         except OSError as error:
-            attempts += f"\n  {place.strip(chr(0))} port {card.port}: {error.strerror or error}"
-    raise OSError(attempts)
+            raise OSError(f"\n  its Unix socket: {error.strerror or error}") from None
 
 
 async def unanswered(brief: Brief, peers: Iterable[int], seconds: float) -> list[int]:

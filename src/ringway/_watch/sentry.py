@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
-from ringway._core import addresses, settings
+from ringway._core import firewall, settings
 from ringway._core.handshake import Reception
 from ringway._watch import endings, lines, pulse, speech, stacks, words
 from ringway._watch import messages as m
@@ -115,7 +115,9 @@ class Sentry:
             self._hub = await Line.over(await asyncio.to_thread(lines.dial, *target))
         except OSError as error:
             text = f"{self._name} cannot reach {self._picture.name(self._hub_rank)}{error}"
-            await self._rule(m.Verdict(f"{text}\n{addresses.ADVICE}", [self._rank]), [self._rank])
+            if (hub := self._brief.cards[self._hub_rank]).port:
+                text += "\n" + firewall.advice(hub.host, hub.port)
+            await self._rule(m.Verdict(text, [self._rank]), [self._rank])
             return
         self._heard_at = self._clock.now()
         async with asyncio.TaskGroup() as errands:

@@ -7,6 +7,7 @@ rank before it, and waits for those after it. No listener stays open.
 
 import contextlib
 import dataclasses
+import functools
 import resource
 import socket
 import threading
@@ -19,7 +20,7 @@ from ringway import _native
 from ringway._collectives.mesh import cards
 from ringway._collectives.mesh.board import Board, host_of
 from ringway._collectives.mesh.cards import Card
-from ringway._core import addresses, handshake, ports, settings
+from ringway._core import addresses, dialing, firewall, handshake, ports, settings
 from ringway._core.errors import JobError
 from ringway._core.handshake import Link, Reception
 
@@ -135,27 +136,16 @@ class _Builder:
 
         candidates = addresses.resolved(where.candidates, self._store_host)
         candidates.sort(key=lambda address: address != self._proven.get(host))
-        attempts = []
-        for address in candidates:
-            try:
-                with contextlib.ExitStack() as cleanup:
-                    seconds = max(CONNECT_SECONDS / len(candidates), 2)
-                    connection = cleanup.enter_context(
-                        socket.create_connection((address, where.port), seconds)
-                    )
-                    connection.settimeout(CONNECT_SECONDS)
-                    link = handshake.call(connection, card.key(), self._rank, lane)
-                    cleanup.pop_all()
-            except OSError as error:
-                attempts.append(f"\n  {address} port {where.port}: {error.strerror or error}")
-            else:
-                self._proven[host] = address
-                return link
-        self._board.check([])  # The peer may have closed its port because the job has failed.
-        raise JobError(
-            f"{self._name(self._rank)} cannot reach {self._name(peer)}{''.join(attempts)}\n"
-            + addresses.ADVICE
-        )
+        greet = functools.partial(handshake.call, key=card.key(), rank=self._rank, lane=lane)
+        try:
+            self._proven[host], link = dialing.dial(candidates, where.port, CONNECT_SECONDS, greet)
+        except OSError as attempts:
+            self._board.check([])  # The peer may have closed its port because the job has failed.
+            raise JobError(
+                f"{self._name(self._rank)} cannot reach {self._name(peer)}{attempts}\n"
+                + firewall.advice(card.host, where.port)
+            ) from None
+        return link
 
     def _await_callers(self) -> None:
         later = range(self._rank + 1, len(self._cards))

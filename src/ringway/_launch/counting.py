@@ -1,0 +1,25 @@
+"""Turn `-n` into a number of ranks for this host."""
+
+import subprocess
+import sys
+
+from ringway._core.cores import usable_cores
+from ringway._core.errors import UsageError
+
+
+def count_ranks(text: str) -> int:
+    if text.isdecimal():
+        return int(text)
+    if text not in ("cpu", "gpu", "xpu", "auto"):
+        raise UsageError(f"-n must be a number of ranks, or cpu, gpu, xpu or auto, not {text!r}")
+    accelerators = 0 if text == "cpu" else _count_accelerators()
+    if not accelerators and text in ("gpu", "xpu"):
+        raise UsageError(f"-n {text} starts a rank for each accelerator, and PyTorch finds none")
+    return accelerators or usable_cores()
+
+
+def _count_accelerators() -> int:
+    """Ask in a child, so that the launcher holds neither torch's memory nor a device."""
+    question = "import torch; print(torch.accelerator.device_count())"
+    answer = subprocess.check_output([sys.executable, "-P", "-c", question], text=True)
+    return int(answer.split()[-1])

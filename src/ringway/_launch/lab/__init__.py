@@ -1,0 +1,1 @@
+"""Run one job on several hosts, each reached through ssh."""

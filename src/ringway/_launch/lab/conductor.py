@@ -1,0 +1,175 @@
+"""Run a job on several hosts: check them, start a launcher on each, and speak for them all."""
+
+import os
+import signal
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from queue import Empty
+
+from msgspec.structs import replace
+
+from ringway._core import settings
+from ringway._launch.allies import Idle, Lost, NeverJoined, Stop
+from ringway._launch.attempt import ENDING_SIGNALS, SIGNAL_GRACE
+from ringway._launch.console import Console, say
+from ringway._launch.lab import folders
+from ringway._launch.lab import messages as m
+from ringway._launch.lab.hosts import Host
+from ringway._launch.lab.remote import Gone
+from ringway._launch.lab.session import Session, opened, refuse, torch_trouble
+from ringway._launch.lab.survey import Survey
+from ringway._launch.lab.terminal import Printer, pass_input
+from ringway._launch.output import Callback
+from ringway._launch.supervisor import signals_into
+from ringway._watch.messages import Verdict
+
+_BEYOND_GRACE = 1.5  # For a host to report that it is done, after a signal.
+
+
+def run_on_hosts(
+    hosts: Sequence[Host],
+    order: m.Order,
+    env: Mapping[str, str],
+    *,
+    target: Sequence[str] = (),
+    copy: bool = False,
+    on_line: Callable[[int, str, str], None] | None = None,
+) -> int:
+    """As `run_job`. The order's ranks and devices are for hosts that have none of their own.
+
+    `target` names the code that the hosts compare, as `code.digests` takes it.
+    """
+    outfit = folders.pack(target) if copy else None
+    with opened(hosts, env) as session:
+        refuse([*session.failures.values(), *torch_trouble(session, say)])
+        folders.enter(session, target, outfit, say)
+        orders = {index: _own(order, host) for index, host in enumerate(hosts)}
+        counts = [ready.ranks for ready in session.ask(orders, m.Ready).values()]
+        survey = Survey.take(session)
+        refuse(filter(None, map(survey.blocked, range(len(hosts)))))
+
+        printer = Printer(Callback(on_line) if on_line else Console(sum(counts)), session.events)
+        grace = settings.grace(SIGNAL_GRACE) if order.grace is None else order.grace
+        with signals_into(lambda number: session.events.put((-1, number))):
+            _start(session, survey, counts)
+            if on_line is None:
+                feed = [session.remotes[0].channel]
+                threading.Thread(target=pass_input, args=feed, daemon=True).start()
+            return _Performance(session, printer, grace).run()
+
+
+def _own(order: m.Order, host: Host) -> m.Order:
+    ranks = host.ranks or len(host.devices) or order.ranks
+    return replace(order, ranks=str(ranks), devices=list(host.devices or order.devices))
+
+
+def _start(session: Session, survey: Survey, counts: list[int]) -> None:
+    run_id, port = uuid.uuid4().hex, survey.hosts[0].port
+    for index, remote in enumerate(session.remotes):
+        own = survey.addresses(index)
+        store = (survey.routes[index][0].address if index else None) or own[0]
+        remote.channel.send(m.Start(counts, store, port, run_id, own, survey.walled()))
+
+
+class _Performance:
+    """Passes on what each launcher tells the others. Of an attempt's verdicts, the first stands."""
+
+    def __init__(self, session: Session, printer: Printer, grace: float) -> None:
+        self._session = session
+        self._printer = printer
+        self._grace = grace
+        self._playing = set(range(len(session.remotes)))
+        self._verdicts: dict[int, Verdict] = {}  # By the attempt.
+        self._echoes: dict[str, int] = {}  # For the text of any verdict, its attempt.
+        self._announced: set[int] = set()
+        self._heard: Counter[tuple[int, str]] = Counter()
+        self._printed: Counter[str] = Counter()
+        self._fallback: Verdict | None = None  # For a failure that no launcher is left to name.
+        self._failed = False
+        self._deadline: float | None = None
+
+    def run(self) -> int:
+        while self._playing and self._handle_next():
+            pass
+        if silent := [self._session.names[index] for index in sorted(self._playing)]:
+            self._printer.say(
+                f"no word from {', '.join(silent)}, where the ranks end by themselves within "
+                f"{settings.silence() + self._grace + 1:g} s"
+            )
+        last = max(self._verdicts, default=None)
+        verdict = self._fallback if last is None else self._verdicts[last]
+        if verdict and (self._failed or silent) and last not in self._announced:
+            self._printer.say(verdict.text)
+        self._printer.close()
+        while not self._printer.finished and self._handle_next():
+            pass
+        if self._printer.error and not isinstance(self._printer.error, BrokenPipeError):
+            raise self._printer.error
+        if self._printer.error:
+            say("ended the job: its output was closed")
+            return 128 + signal.SIGPIPE
+        return verdict.status if verdict and (self._failed or silent) else 0
+
+    def _handle_next(self) -> bool:
+        """False once the time after a signal has run out."""
+        left = None if self._deadline is None else self._deadline - time.monotonic()
+        try:
+            index, event = self._session.events.get(timeout=None if left is None else max(0, left))
+        except Empty:
+            return False
+        match event:
+            case m.Lines() | m.Preview():
+                self._printer.show(event, self._session.remotes[index].channel)
+            case m.Said(text):
+                self._on_said(index, text)
+            case Stop() | NeverJoined() | Idle():
+                if isinstance(event, Stop):
+                    self._verdicts.setdefault(event.attempt, event.verdict)
+                    self._echoes[event.verdict.text] = event.attempt
+                self._tell(event, but=index)
+            case m.Finished(status):
+                self._playing.discard(index)
+                self._failed |= bool(status)
+            case Gone(why) | m.Refusal(why) if index in self._playing:
+                self._playing.discard(index)
+                if not self._playing or self._failed:
+                    self._failed, self._fallback = True, self._fallback or Verdict(why, [])
+                self._tell(Lost(index, why))
+            case signal.Signals():
+                self._on_signal(event)
+            case Printer() if event.error and not self._deadline:
+                self._on_signal(signal.SIGTERM)
+        return True
+
+    def _on_said(self, index: int, text: str) -> None:
+        """Every launcher says much the same, so print what one has said most often."""
+        if (attempt := self._echoes.get(text)) is not None:
+            if attempt not in self._announced and not self._printer.error:
+                self._announced.add(attempt)
+                self._printer.say(self._verdicts[attempt].text)
+            return
+        self._heard[index, text] += 1
+        if self._heard[index, text] > self._printed[text]:
+            self._printed[text] += 1
+            self._printer.say(text)
+
+    def _on_signal(self, number: signal.Signals) -> None:
+        if number == signal.SIGTSTP:
+            self._tell(m.Signal("SIGSTOP"))
+            for index in self._playing:
+                self._session.remotes[index].channel.flush(1)
+            os.kill(os.getpid(), signal.SIGSTOP)
+            self._tell(m.Signal("SIGCONT"))
+            return
+        self._tell(m.Signal(number.name))
+        if number in ENDING_SIGNALS:
+            self._fallback = Verdict(f"ended the job on {number.name}", [], 128 + number)
+            grace = self._grace if self._playing and not self._deadline else 0
+            self._deadline = time.monotonic() + grace + _BEYOND_GRACE
+
+    def _tell(self, message: m.Spoken, but: int | None = None) -> None:
+        for index in self._playing - {but}:
+            self._session.remotes[index].channel.send(message)

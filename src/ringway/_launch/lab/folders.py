@@ -1,0 +1,82 @@
+"""Give each host its working directory, and see that all have the same code."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from ringway._core.errors import UsageError
+from ringway._launch.lab import code, ssh
+from ringway._launch.lab import messages as m
+from ringway._launch.lab.outfit import Outfit
+from ringway._launch.lab.session import Session, refuse
+
+_CURE = "add --copy to send the script's folder, or give the host's `folder` in a host file"
+
+
+def pack(target: Sequence[str]) -> Outfit:
+    """For `--copy`."""
+    path = Path(target[-1])
+    if target[0] == code.MODULE or (target[0] == code.PROGRAM and os.sep not in target[1]):
+        return Outfit(Path(), code.digests(target))
+    if not path.exists():
+        raise UsageError(f"the script {target[-1]!r} does not exist")
+    return Outfit(path if path.is_dir() else path.parent, code.digests(target))
+
+
+def enter(
+    session: Session, target: Sequence[str], outfit: Outfit | None, note: Callable[[str], None]
+) -> None:
+    copies = _copy(session, outfit, note) if outfit else {}
+    requests: dict[int, m.Spoken] = {}
+    for index, remote in enumerate(session.remotes):
+        named = copies.get(index, remote.host.folder)
+        folders = [named] if named else ssh.from_home(Path.cwd())
+        requests[index] = m.Enter(folders, list(target), create=index in copies)
+    entered = list(session.ask(requests, m.Entered).values())
+
+    expected, source = code.digests(target), "here"
+    if not expected:  # The command may have been typed on a laptop that has no copy.
+        expected, source = entered[0].code, f"on {session.names[0]}"
+    script = target[0] if len(target) == 1 else None
+    reasons = []
+    for remote, found in zip(session.remotes, entered, strict=True):
+        name, folder = remote.host.name, remote.host.folder
+        if found.folder is None and (folder or expected or script):
+            reasons.append(f"{name} has no folder {folder or Path.cwd()}; {_CURE}")
+        elif script and not found.code:
+            reasons.append(f"{name} has no {script} in {found.folder}; {_CURE}")
+        elif odd := [os.fsdecode(p) for p in expected if found.code.get(p) != expected[p]]:
+            listed = ", ".join(odd[:3]) + f" and {len(odd) - 3} more" * (len(odd) > 3)
+            reasons.append(
+                f"the code in {name}:{found.folder} is not the same as {source}: {listed}; "
+                "bring it up to date, or add --copy"
+            )
+    refuse(reasons)
+
+
+def _copy(session: Session, outfit: Outfit, note: Callable[[str], None]) -> dict[int, str]:
+    """The working directory of each host that has got a copy."""
+    hosts = (remote.host for remote in session.remotes)
+    takers = [i for i, host in enumerate(hosts) if not (host.folder or ssh.is_here(host))]
+    wanted = session.ask(dict.fromkeys(takers, outfit.offer), m.Wanted)
+
+    def send(index: int) -> None:
+        channel = session.remotes[index].channel
+        for piece in outfit.pieces(wanted[index].paths):
+            channel.send_paced(piece)
+            if channel.ended:
+                return
+
+    pool = ThreadPoolExecutor(max(1, len(takers)))
+    try:
+        list(pool.map(send, takers))
+    finally:
+        pool.shutdown(wait=False)  # After Ctrl-C, they end when their channels do.
+    session.ask(dict.fromkeys(takers, m.Sent()), m.Done)
+    inner = Path.cwd().relative_to(outfit.root)
+    folders = {index: str(wanted[index].root / inner) for index in takers}
+    for folder in dict.fromkeys(folders.values()):
+        names = ", ".join(session.names[index] for index in takers if folders[index] == folder)
+        note(f"the job runs in {folder} on {names}")
+    return folders

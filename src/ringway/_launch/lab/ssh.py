@@ -1,0 +1,95 @@
+"""Start a host's deputy through the system's ssh, and explain why that failed."""
+
+import functools
+import hashlib
+import re
+import shlex
+import shutil
+import socket
+import sys
+from pathlib import Path
+
+import ringway
+from ringway._core import settings
+from ringway._core.errors import UsageError
+from ringway._launch.lab.hosts import Host
+
+CONNECT_SECONDS = 10
+# The deputy's first line begins so, in every release. A login script may have printed before it.
+MARK = "ringway-deputy "
+
+_DEPUTY = "ringway._launch.lab.deputy"
+# One line with no backslash and no `!`, so that every login shell passes it on as it is.
+_START = (
+    f'for p do command -v "$p" >/dev/null && exec "$p" -P -m {_DEPUTY}; done; '
+    'echo "there is no such program: $*" >&2; exit 127'
+)
+_OPTIONS = (
+    "BatchMode=yes",  # Several hosts cannot share one terminal for their questions.
+    f"ConnectTimeout={CONNECT_SECONDS}",
+    "ServerAliveInterval=30",  # For an ssh that outlives this process.
+    "ClearAllForwardings=yes",  # A port that the user forwards is taken by their own login.
+    "RemoteCommand=none",
+)
+_CURES = {
+    r"Permission denied \(|Too many authentication": (
+        "Ringway cannot type a password. Run `ssh-copy-id {name}`, and `ssh-add` if the key has a "
+        "passphrase."
+    ),
+    "Host key verification failed": "Run `ssh {name}` once, and check the key that it shows.",
+    "Could not resolve": "Check the name, or give it a HostName in ~/.ssh/config.",
+}
+
+
+@functools.cache
+def identity() -> str:
+    """The version, and a digest of the source: two checkouts of one version may differ."""
+    root, digest = Path(ringway.__file__).parent, hashlib.sha256()
+    for path in sorted(root.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return f"{ringway.__version__} (source {digest.hexdigest()[:8]})"
+
+
+def is_here(host: Host) -> bool:
+    return host.name in ("localhost", socket.gethostname())
+
+
+def from_home(path: Path) -> list[str]:
+    """Where a path of this machine may be on another, whose user may have another name."""
+    within = path.is_relative_to(Path.home())
+    return [str(path), *([f"~/{path.relative_to(Path.home())}"] if within else [])]
+
+
+def command(host: Host) -> list[str]:
+    pythons = [host.python] if host.python else [*from_home(Path(sys.executable)), "python3"]
+    words = ["~/" + shlex.quote(p[2:]) if p.startswith("~/") else shlex.quote(p) for p in pythons]
+    line = f"exec sh -c {shlex.quote(_START)} sh {' '.join(words)}"
+    if is_here(host):
+        return ["sh", "-c", line]
+    program, *own = settings.ssh()
+    if not shutil.which(program):
+        raise UsageError(f"--hosts needs `{program}`, which is not installed; see openssh-client")
+    # ssh keeps the first value of an option, so those of RINGWAY_SSH win.
+    return [program, *own, "-T", *(f"-o{option}" for option in _OPTIONS), "--", host.name, line]
+
+
+def failure(host: Host, status: int | None, stderr: str) -> str:
+    """For a deputy that never spoke. With no status, its time ran out."""
+    said = "".join(f"\n  {line}" for line in stderr.strip().splitlines()[-6:])
+    if status is None:
+        return f"{host.name} did not answer{said}\nCheck that `ssh {host.name} true` ends at once."
+    if status == 255:
+        cures = (cure for sign, cure in _CURES.items() if re.search(sign, stderr))
+        cure = next(cures, "Check that the host is up, and that `ssh {name}` works.")
+        return f"ssh cannot reach {host.name}{said}\n{cure.format(name=host.name)}"
+    return (
+        f"cannot start Ringway on {host.name}{said}\nInstall Ringway {ringway.__version__} there, "
+        'or name the Python that has it in a host file: python = "~/venv/bin/python".'
+    )
+
+
+def mismatch(host: Host, theirs: str) -> str:
+    return (
+        f"{host.name} has Ringway {theirs}, and this command is {identity()}\nInstall the same "
+        "one on all hosts, or name another Python in a host file."
+    )

@@ -1,0 +1,50 @@
+"""Have every host call every other, before a job depends on it."""
+
+from dataclasses import dataclass
+
+from ringway._core import firewall
+from ringway._launch.lab import messages as m
+from ringway._launch.lab.session import Session
+
+
+@dataclass(frozen=True)
+class Survey:
+    names: list[str]
+    hosts: list[m.Listening]
+    routes: list[dict[int, m.Route]]  # By the caller, and then by the host that it called.
+
+    @classmethod
+    def take(cls, session: Session) -> "Survey":
+        hosts = session.ask_all(m.Listen(alone=len(session.remotes) == 1), m.Listening)
+        called = session.ask_all(m.Call(hosts), m.Called)
+        return cls(session.names, hosts, [each.routes for each in called])
+
+    def blocked(self, host: int) -> str | None:
+        """Who cannot reach it, and the cure."""
+        failed = {i: route for i, route in self._to(host).items() if route.address is None}
+        if not failed:
+            return None
+        callers, name = ", ".join(self.names[i] for i in failed), self.names[host]
+        listening, attempts = self.hosts[host], next(iter(failed.values())).attempts
+        allowed = range(listening.allowed[0], listening.allowed[1] + 1)
+        return (
+            f"{callers} cannot reach {name} on port {listening.port}{attempts}\n"
+            + firewall.advice(name, listening.port, allowed)
+        )
+
+    def walled(self) -> list[str]:
+        """The hosts that take connections only within RINGWAY_PORTS."""
+        numbered = enumerate(self.names)
+        return [name for i, name in numbered if any(r.walled for r in self._to(i).values())]
+
+    def addresses(self, host: int) -> list[str]:
+        """Those at which others have reached it, with loopback last."""
+        proven = [route.address for route in self._to(host).values() if route.address]
+        return sorted(dict.fromkeys(proven or self.hosts[host].addresses), key=_is_loopback)
+
+    def _to(self, host: int) -> dict[int, m.Route]:
+        return {i: routes[host] for i, routes in enumerate(self.routes) if i != host}
+
+
+def _is_loopback(address: str) -> bool:
+    return address.startswith("127.") or address == "::1"

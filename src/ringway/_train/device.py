@@ -1,0 +1,37 @@
+"""The public `device`."""
+
+import os
+
+import torch
+
+from ringway._core import devices, settings
+from ringway._core.errors import UsageError
+
+
+def device(spec: str | None = None) -> torch.device:
+    """The device that the launcher gave this rank, or the one that `spec` names.
+
+        model.to(ringway.device())
+
+    A rank that was given none gets the host's accelerators in turn, or else the CPU. Its own
+    device also becomes PyTorch's current one.
+    """
+    if spec is not None:
+        return _checked(devices.parse(spec, "a device"), turn=0)
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    given = settings.devices() or [devices.Spec(accelerator.type if accelerator else "cpu")]
+    own = _checked(given[0], turn=int(os.environ.get("LOCAL_RANK", "0")))
+    if own.type in ("cuda", "xpu"):
+        torch.accelerator.set_device_index(own)
+    return own
+
+
+def _checked(spec: devices.Spec, turn: int) -> torch.device:
+    if spec.kind == "cpu":
+        return torch.device("cpu")
+    count = torch.get_device_module(spec.kind).device_count()
+    if (spec.number or 0) >= count:
+        raise UsageError(
+            f"there is no device {spec}: PyTorch {torch.__version__} finds {count} of that kind"
+        )
+    return torch.device(spec.kind, turn % count if spec.number is None else spec.number)
