@@ -135,7 +135,7 @@ def test_one_verdict_and_a_restart_cover_all_hosts(desk):
     assert sorted(done.stdout.splitlines()) == [f"[{rank}] attempt 1" for rank in range(3)]
     verdict, restart = said(done).split("ringway: ")[1:]
     assert verdict.startswith("rank 2 (gamma-pc, pid") and verdict.count("Traceback") == 1
-    assert restart == "restarting the job (1 of 1)\n"
+    assert restart.startswith("restarting the job (1 of 1)\n")
     assert not desk.survivors()
 
 

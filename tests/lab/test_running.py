@@ -115,7 +115,7 @@ def test_each_job_has_a_secret_of_its_own_that_no_command_line_shows(desk):
     script = desk.script("""
         import psutil
         token = os.environ["RINGWAY_TOKEN"]
-        commands = [" ".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"])]
+        commands = [str(each.info) for each in psutil.process_iter(["cmdline"])]
         print(token, any(token in command for command in commands))
     """)
     runs = [lines(desk.run("--hosts", "alpha,beta", "--copy", script)) for _ in range(2)]

@@ -114,7 +114,7 @@ class Lab:
         self.admin(name, "ip", "-batch", "-", input=bridge).check_returncode()
         self.disk(name).mkdir()
         (self.folder / f"{name}.hosts").write_text(f"127.0.0.1 localhost\n127.0.1.1 {name}-pc\n")
-        log = self.folder / f"{name}.log"
+        log, config = self.folder / f"{name}.log", self.folder / "sshd_config"
         own_ids = f"unshare --map-user={os.geteuid()} --map-group={os.getegid()}"
         boot = f"""
             hostname {name}-pc
@@ -122,7 +122,7 @@ class Lab:
             mount --bind {self.folder}/{name}.hosts /etc/hosts
             mount -t tmpfs -o size=64m shm /dev/shm
             mount -t tmpfs -o mode=755 run /run && mkdir -m 755 /run/sshd
-            exec {own_ids if os.geteuid() else ""} {require("sshd")} -De -f {self.folder}/sshd_config
+            exec {own_ids if os.geteuid() else ""} {require("sshd")} -De -f {config}
         """
         command = [*self.hosts[name].admin_prefix, "unshare", "--uts", "--mount", "sh", "-ec", boot]
         with log.open("w") as stderr, subprocess.Popen(command, stderr=stderr) as sshd:
