@@ -54,12 +54,14 @@ class Rows {
 // factor of left's Gram matrix.
 void find_dual(float* dual, double* root, const float* left, size_t rank, size_t rows,
                double ridge) {
+  constexpr double faint = 1e-24;  // As in factors.py.
   auto lower = [&](size_t i, size_t j) -> double& { return root[i * rank + j]; };
   Rows units(left, rank, rows);
   std::vector<double> norms(rank);
   std::fill_n(root, rank * rank, 0.0);
   for (size_t i = 0; i < rank; ++i) {
-    norms[i] = units.normalise(i, 1e-30);
+    norms[i] = units.normalise(i, faint);
+    if (norms[i] == faint) units.scale(i, 0);
     for (size_t j = 0; j <= i; ++j) {
       double rest = units.dot(i, j);
       for (size_t k = 0; k < j; ++k) rest -= lower(i, k) * lower(j, k);

@@ -183,6 +183,31 @@ def test_a_denormal_mode_of_one_rank_does_not_reach_the_result():
     assert plain.all() and same_bits(plain, flushing)
 
 
+def test_nor_does_it_reach_that_of_topk():
+    values = torch.tensor([1.0, 2e-38, -3e-39, 1e-20])
+    codes = TopK(parts_of([(4,)]), 1, 1)
+    wire, flushing = codes.encode(values, values * 0, range(1)), values * 0
+    codes.decode(values, wire, range(1), 0.5)
+    torch.set_flush_denormal(True)
+    try:
+        codes.decode(flushing, wire, range(1), 0.5)
+    finally:
+        torch.set_flush_denormal(False)
+    assert same_bits(values, flushing) and values.count_nonzero() == 2
+
+
+@pytest.mark.parametrize("loops", LOOPS[:2])
+def test_powersgd_keeps_an_idle_layers_residual_clear_of_denormal_numbers(loops):
+    layout = factors.Layout(parts_of([(16, 64)]), 2)
+    stages = factors.stages(layout, torch.device("cpu"), loops)
+    residual, guesses = noise(1024, 0), [layout.matrices[0].noise.float()]
+    for _ in range(200):
+        values = torch.zeros(1024)
+        stages.project(values, residual, guesses, 1.0)
+        assert stages.fit(residual, 1.0) and stages.expand(values, residual, guesses)
+    assert not values.any() and 1e-30 < residual.abs().max() < 1e-20
+
+
 def test_an_unknown_instruction_set_is_refused():
     with pytest.raises(ValueError, match="does not run mmx"):
         _native.Codecs("mmx")

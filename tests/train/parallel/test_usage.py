@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import os
 import subprocess
 import sys
 import weakref
@@ -203,13 +204,19 @@ def test_full_overlap_never_shows_old_weights(trio):
         run.model.synchronize()
         torch.jit.script(run.model.module)
 
+        other, average = together(overlap="full"), torch.zeros_like(weight.detach())
         run.steps(2)
-        average = torch.zeros_like(weight.detach())
-        run.step(2)
+        other.steps(2)
         average.data = weight
+        if not (child := os.fork()):  # As a data loader does.
+            os._exit(0)
+        os.waitpid(child, 0)
+        other.step(2)
         with pytest.raises(ValueError, match=r"lost its values.*synchronize\(\) first"):
-            run.step(3)
+            run.step(2)
         run.steps(2)
+        run.loss(0).backward()
+        assert type(torch.nn.Parameter(run.model[2].weight)) is torch.nn.Parameter
 
         run = together(overlap="full")
         run.steps(2)

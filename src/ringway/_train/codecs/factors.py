@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _RIDGE = 1e-9
 # The share of noise in each guess, so that none stays blind to a direction for ever.
 _STIR = 1e-4
+# A fainter direction waits, or an idle layer's residual would shrink into slow denormal numbers.
+_FAINT = 1e-24
 
 
 class Matrix(NamedTuple):
@@ -175,8 +177,8 @@ def _noise(key: str, rank: int, columns: int) -> Tensor:
 
 def _find_dual(left: Tensor) -> tuple[Tensor, Tensor]:
     """What turns a matrix into its best right factor, and the root of left's Gram matrix."""
-    norms = torch.linalg.vector_norm(left.double(), dim=1, keepdim=True).clamp_(min=1e-30)
-    units = left / norms
+    norms = torch.linalg.vector_norm(left.double(), dim=1, keepdim=True).clamp_(min=_FAINT)
+    units = left / norms * (norms > _FAINT)
     gram = units @ units.T
     gram.diagonal().add_(_RIDGE)
     root = torch.linalg.cholesky(gram)

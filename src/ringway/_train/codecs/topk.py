@@ -11,6 +11,9 @@ from ringway._train.codecs import kernels
 from ringway._train.codecs.compressor import Parts
 from ringway._train.codecs.memory import length
 
+# No sum of greater numbers is denormal, so a rank that flushes those gets the same bits.
+_FAINT = 2.0**-100
+
 
 class TopK:
     """Meets the contract of Format. A NaN counts as the greatest, so it is always sent."""
@@ -45,6 +48,7 @@ class TopK:
     def decode(self, values: Tensor, wire: Tensor, chunks: range, factor: float) -> bool:
         codes = wire.view(torch.int32).view(-1, len(chunks), 2, self._kept)
         numbers, indices = codes[:, :, 0].view(torch.float32) * factor, codes[:, :, 1].long()
+        numbers.masked_fill_(numbers.abs() < _FAINT, 0)
         for i, span in enumerate(self._spans(chunks)):
             total = values[span].zero_()
             # Apart from zeros, a sender names no index twice, so any device adds in this order.

@@ -21,7 +21,6 @@ from torch import Tensor, nn
 from torch.optim import optimizer as optimizers
 from torch.utils._python_dispatch import _disable_current_modes
 
-from ringway._core.errors import UsageError
 from ringway._train.parallel import ownership
 
 
@@ -34,7 +33,6 @@ class Owner(Protocol):
 
 _owners: dict[int, Owner] = {}  # By the tensor's id. The owner keeps the tensor alive.
 _veiled: dict[int, Tensor] = {}  # The real values.
-_veils: dict[tuple[torch.dtype, torch.device], Tensor] = {}
 
 VEILED_SHAPE = [0] * 6
 BYPASSED = (
@@ -70,11 +68,21 @@ def release(tensors: Iterable[Tensor]) -> None:
             del _owners[id(tensor)]
 
 
-def veil(tensors: Iterable[Tensor]) -> None:
-    with torch._C.DisableTorchFunctionSubclass():
-        for tensor in tensors:
-            _veiled[id(tensor)] = tensor.data
-            tensor.data = _nothing(tensor.dtype, tensor.device)
+class Veils:
+    def __init__(self) -> None:
+        self._made: dict[tuple[torch.dtype, torch.device], Tensor] = {}
+
+    def draw(self, tensors: Iterable[Tensor]) -> None:
+        with torch._C.DisableTorchFunctionSubclass(), torch.inference_mode(False):
+            for tensor in tensors:
+                if (kind := (tensor.dtype, tensor.device)) not in self._made:
+                    self._made[kind] = torch.empty(VEILED_SHAPE, dtype=kind[0], device=kind[1])
+                _veiled[id(tensor)] = tensor.data
+                tensor.data = self._made[kind]
+
+    def taken(self) -> bool:
+        """Once all are unveiled: has another tensor been left with a veil for its value?"""
+        return any(map(ownership.has_alias, self._made.values()))
 
 
 def unveil(tensors: Iterable[Tensor]) -> None:
@@ -83,13 +91,6 @@ def unveil(tensors: Iterable[Tensor]) -> None:
         if id(tensor) in _veiled:
             tensor.data = _veiled[id(tensor)]
             del _veiled[id(tensor)]
-
-
-def check_veils() -> None:
-    """Raise if a tensor has been left with a veil for its value."""
-    if not _veiled and any(map(ownership.has_alias, _veils.values())):
-        _veils.clear()
-        raise UsageError(f"A tensor has lost its values, as by `x.data = parameter`: {BYPASSED}")
 
 
 def unveiled(tensor: Tensor) -> Tensor:
@@ -165,13 +166,6 @@ def unguard(layers: Iterable[nn.Module]) -> None:
 def _await_own(layer: nn.Module) -> None:
     unguard([layer])
     _land(layer._parameters.values())
-
-
-def _nothing(dtype: torch.dtype, device: torch.device) -> Tensor:
-    if (dtype, device) not in _veils:
-        with torch.inference_mode(False):
-            _veils[dtype, device] = torch.empty(VEILED_SHAPE, dtype=dtype, device=device)
-    return _veils[dtype, device]
 
 
 @contextlib.contextmanager

@@ -26,6 +26,7 @@ class Flight:
         self.round = closed
         self.hurried = False  # Whether a gradient was needed before any step or forward pass.
         self.moved_on = False
+        self.veils = awaited.Veils()
         self._timeline = timeline
         self._lock = lock
         self._layout = layout = closed.layout
@@ -40,6 +41,7 @@ class Flight:
         self._optimizers: list[Optimizer] = []
         self._buffers = closed.tally.buffers if closed.news is None else []
         awaited.hold([*layout.parameters, *self._buffers], self)
+        awaited.guard(layout.layers)
 
     def put_off(self, optimizer: Optimizer) -> None:
         """Step: at once for the parameters that cannot wait, and for the others when they land."""
@@ -57,8 +59,7 @@ class Flight:
             self._updates |= {id(each): update for each in later}
             # A graph that has saved the old weights must fail, as it would after a real step.
             torch.autograd.graph.increment_version(later)
-            awaited.veil(later)
-            awaited.guard(self._layout.layers)
+            self.veils.draw(later)
             state = awaited.real(optimizer.state)
             stand_in: Any = awaited.AwaitedDict(state, self.land, keys_final=False)
             optimizer.state = stand_in

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ringway._core.errors import JobError
+from ringway._core.errors import JobError, UsageError
 from ringway._train.parallel import awaited, optimizers, plan, updates
 from ringway._train.parallel.flight import Flight
 from ringway._train.parallel.gradients import Overlapped
@@ -29,6 +29,7 @@ class Crossing(Overlapped):
         self._first = True
         self._hold = False
         self._opaque = False
+        self._veil_taken = False
 
     def lay_out(self, new: Layout) -> None:
         super().lay_out(new)
@@ -74,6 +75,7 @@ class Crossing(Overlapped):
             )
 
     def step(self, optimizer: Optimizer, whole: Callable[[], Any], *, plain: bool) -> Any:
+        self._check_veils()
         self.check_step(optimizer, plain)
         with self.lock:
             # GradScaler lends an optimizer its scale only for the length of the call.
@@ -99,7 +101,19 @@ class Crossing(Overlapped):
                 flight.land()
                 self._flight, self._hurried = None, flight.hurried
                 self.learn(flight.round.hear())
-                awaited.check_veils()
+                self._veil_taken |= flight.veils.taken()
+
+    def synchronize(self) -> None:
+        self.finish()
+        self._check_veils()
+
+    def _check_veils(self) -> None:
+        """Not in `finish`, whose errors a fork would swallow."""
+        if self._veil_taken:
+            self._veil_taken = False
+            raise UsageError(
+                f"A tensor has lost its values, as by `x.data = parameter`: {awaited.BYPASSED}"
+            )
 
     def _hurry(self) -> None:
         """Finish, and let the other ranks know that nothing is gained by holding slices back."""
