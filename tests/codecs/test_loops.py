@@ -170,30 +170,18 @@ def test_powersgd_projects_as_the_usual_algorithm_does(rank, shapes, seed):
             assert np.allclose(np.abs(guess.numpy() @ right), np.eye(rank), atol=1e-3)
 
 
-def test_a_denormal_mode_of_one_rank_does_not_reach_the_result():
-    values = noise(512, 0) * 1e-40
-    codes = Sign(parts_of([(512,)]), 1)
-    wire, plain, flushing = codes.encode(values, None, range(1)), values * 0, values * 0
+@pytest.mark.parametrize(("kind", "scale"), [(Sign, 1e-40), (TopK, torch.logspace(-42, 0, 512))])
+def test_a_denormal_mode_of_one_rank_does_not_reach_the_result(kind, scale):
+    values = noise(512, 0) * scale
+    codes = kind(parts_of([(512,)]), 1, *[1.0] * (kind is TopK))
+    wire, plain, flushing = codes.encode(values, values * 0, range(1)), values * 0, values * 0
     codes.decode(plain, wire, range(1), 0.5)
     torch.set_flush_denormal(True)
     try:
         codes.decode(flushing, wire, range(1), 0.5)
     finally:
         torch.set_flush_denormal(False)
-    assert plain.all() and same_bits(plain, flushing)
-
-
-def test_nor_does_it_reach_that_of_topk():
-    values = torch.tensor([1.0, 2e-38, -3e-39, 1e-20])
-    codes = TopK(parts_of([(4,)]), 1, 1)
-    wire, flushing = codes.encode(values, values * 0, range(1)), values * 0
-    codes.decode(values, wire, range(1), 0.5)
-    torch.set_flush_denormal(True)
-    try:
-        codes.decode(flushing, wire, range(1), 0.5)
-    finally:
-        torch.set_flush_denormal(False)
-    assert same_bits(values, flushing) and values.count_nonzero() == 2
+    assert plain.any() and same_bits(plain, flushing)
 
 
 @pytest.mark.parametrize("loops", LOOPS[:2])

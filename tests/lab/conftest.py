@@ -1,6 +1,7 @@
 import contextlib
 
 import pytest
+from support.fixtures import jobs, nursery  # noqa: F401
 from support.lab import built
 
 

@@ -9,6 +9,7 @@ from itertools import product
 import psutil
 
 from ringway._bench import catalog, mpi, ways
+from ringway._bench.lab import Lab
 from ringway._bench.plan import Plan, Way
 from ringway._core import settings
 from ringway._core.cores import usable_cores
@@ -37,7 +38,7 @@ class Options:
     """The flags as they were typed. None stands for a flag that was left out."""
 
     benchmark: str = "digits"
-    workers: str = "2"
+    workers: str | None = None
     backend: str | None = None
     transport: str | None = None
     bandwidth: str | None = None
@@ -56,7 +57,7 @@ class Options:
     buckets: str | None = None
 
 
-def make_plans(options: Options, note: Callable[[str], None]) -> list[Plan]:
+def make_plans(options: Options, note: Callable[[str], None], lab: Lab | None = None) -> list[Plan]:
     """One plan for each job, in running order. `note` is told what a default leaves out."""
     settings.validate()
     benchmark = catalog.resolve(options.benchmark, catalog.BENCHMARKS, "the benchmark")
@@ -65,11 +66,14 @@ def make_plans(options: Options, note: Callable[[str], None]) -> list[Plan]:
     transport = settings.transport()
     if options.transport is not None:
         transport = catalog.resolve(options.transport, settings.TRANSPORTS, "--transport")
-    bandwidths = _bandwidths(options.bandwidth, benchmark, transport)
+    if lab:
+        lab.refuse(benchmark, transport, options.bandwidth, options.baseline)
+    bandwidths = _bandwidths("none" if lab else options.bandwidth, benchmark, transport)
     if transport == "mpi" and mpi.mpiexec() is None:
         raise UsageError(f"transport mpi needs mpi4py and mpiexec; try `{mpi.INSTALL}`")
     dtype = catalog.resolve(options.dtype or "float32", catalog.DTYPES, "--dtype")
-    worker_counts = _worker_counts(options.workers)
+    usual = lab.usual_workers if lab else 2
+    worker_counts = [usual] if options.workers is None else _worker_counts(options.workers)
     if benchmark in ("sendrecv", catalog.OVERLAP) and 1 in worker_counts:
         raise UsageError(f"{benchmark} needs at least 2 workers, not 1")
 
@@ -83,9 +87,10 @@ def make_plans(options: Options, note: Callable[[str], None]) -> list[Plan]:
             transport=transport,
             bandwidth=bandwidth,
             dtype=dtype,
+            hosts=lab.place(workers) if lab else {},
         )
-        plans += _complete(plan, _backends(plan, options.backend, note), options)
-    for plan in plans:
+        plans += _complete(plan, _backends(plan, options.backend, note, lab), options)
+    for plan in () if lab else plans:  # Another host's memory is not known here.
         _refuse_too_large(plan)
     return plans
 
@@ -102,7 +107,7 @@ def budget_alone(options: Options) -> float | None:
 
 def _complete(plan: Plan, backends: tuple[str, ...], options: Options) -> Iterator[Plan]:
     """A micro-benchmark's backends share one job. A task has a job for each."""
-    threads = max(1, usable_cores() // plan.workers)
+    threads = 0 if plan.hosts else max(1, usable_cores() // plan.workers)
     if plan.benchmark in catalog.TASKS:
         recipe = {"epochs": options.epochs, "target": options.target, "seed": options.seed or 0}
         for backend, way in _runs(backends, options):
@@ -227,21 +232,26 @@ def _worker_counts(text: str) -> list[int]:
     return list(dict.fromkeys(map(int, items)))
 
 
-def _backends(plan: Plan, text: str | None, note: Callable[[str], None]) -> tuple[str, ...]:
+def _backends(
+    plan: Plan, text: str | None, note: Callable[[str], None], lab: Lab | None
+) -> tuple[str, ...]:
+    def obstacle(backend: str) -> str | None:
+        return (lab and lab.obstacle(plan, backend)) or _obstacle(plan, backend)
+
     if text is not None:
         names = [catalog.resolve(name, catalog.BACKENDS, "--backend") for name in text.split(",")]
         for name in names:
-            if reason := _obstacle(plan, name):
+            if reason := obstacle(name):
                 raise UsageError(f"the backend {name} cannot take part: {reason}")
         return tuple(dict.fromkeys(names))
 
-    names = list(catalog.TORCH_BACKENDS)
-    if plan.benchmark in catalog.COLLECTIVES:
-        if reason := _obstacle(plan, "mpi4py"):
-            note(f"mpi4py is left out: {reason}")
+    names = []
+    for name in (*catalog.TORCH_BACKENDS, *["mpi4py"] * (plan.benchmark in catalog.COLLECTIVES)):
+        if reason := obstacle(name):
+            note(f"{name} is left out: {reason}")
         else:
-            names.append("mpi4py")
-    if plan.bandwidth is not None and not _obstacle(plan, "tcp"):
+            names.append(name)
+    if (plan.bandwidth is not None or len(plan.hosts) > 1) and not obstacle("tcp"):
         names.append("tcp")
     return tuple(names)
 

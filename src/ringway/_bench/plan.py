@@ -25,7 +25,8 @@ class Plan(BaseModel):
     backends: tuple[str, ...]
     transport: str = "auto"
     bandwidth: int | None = None  # Bits a second.
-    threads: int = 1  # PyTorch's, on each rank.
+    threads: int = 1  # PyTorch's, on each rank. With 0, the rank's share of its host's cores.
+    hosts: dict[str, int] = {}  # The ranks of each, for a job that ssh starts.
 
     # Micro-benchmarks.
     budget: float = 0.0  # Seconds for each backend at each size.

@@ -132,6 +132,7 @@ class Record(BaseModel):
     quality: float | None = None
     bandwidth: int | None = None
     threads: int
+    hosts: dict[str, int] | None = None  # The ranks of each. `machine` describes the first.
     overlap: str | None = None
     compression: str | None = None
     sync: str | None = None
@@ -160,6 +161,7 @@ class Record(BaseModel):
             status=status,
             bandwidth=plan.bandwidth,
             threads=plan.threads,
+            hosts=plan.hosts or None,
             **more,
         )
 

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from ringway._bench import catalog, events, idx, mpi, records
+from ringway._bench import events, idx, lab, mpi, records
 from ringway._bench.plan import Plan
 from ringway._bench.records import Record
 from ringway._launch.job import Job
+from ringway._launch.lab.hosts import Host
 from ringway._launch.supervisor import run_job
 
 _LAST_LINE_OF_TRACEBACK = re.compile(r"(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception): .*)")
@@ -29,21 +30,27 @@ class Observer(Protocol):
 
 
 def run_plans(
-    plans: list[Plan], observer: Observer, *, data_dir: Path | None, results: Path | None
+    plans: list[Plan],
+    observer: Observer,
+    *,
+    data_dir: Path | None,
+    results: Path | None,
+    hosts: Sequence[Host] = (),
 ) -> list[Record]:
     """Run every plan. One that fails leaves failed records, and the rest still run."""
     if results is not None:
         records.prepare(results)
-    data_set = idx.DATA_SETS.get(catalog.data_set(plans[0].benchmark))
-    folder = idx.locate(data_set, data_dir, observer.note) if data_set else None
+    folder = data_dir if hosts else idx.locate_for(plans[0].benchmark, data_dir, observer.note)
     return [
         record
         for plan in plans
-        for record in _run(plan.model_copy(update={"data_dir": folder}), observer, results)
+        for record in _run(plan.model_copy(update={"data_dir": folder}), observer, results, hosts)
     ]
 
 
-def _run(plan: Plan, observer: Observer, results: Path | None) -> list[Record]:
+def _run(
+    plan: Plan, observer: Observer, results: Path | None, hosts: Sequence[Host]
+) -> list[Record]:
     kept: list[Record] = []
     errors: list[str] = []
 
@@ -68,7 +75,8 @@ def _run(plan: Plan, observer: Observer, results: Path | None) -> list[Record]:
                     errors.append(error[1])
 
     observer.started(plan)
-    status = run_job(make_job(plan), on_line)
+    job = make_job(plan)
+    status = lab.run(job, plan, hosts, on_line) if hosts else run_job(job, on_line)
     if status != 0:
         cause = ": ".join([f"the job ended with status {status}", *errors[:1]])
         keep([Record.of(plan, b, plan.transport, "failed", error=cause) for b in plan.backends])
@@ -82,7 +90,7 @@ def make_job(plan: Plan, program: Sequence[str] = ("-m", "ringway._bench.worker"
     # -P: a file in the user's folder must not stand in for a module of ours or of Python's.
     command = [sys.executable, "-P", *program, plan.model_dump_json()]
     environment = {
-        "OMP_NUM_THREADS": str(plan.threads),
+        **({"OMP_NUM_THREADS": str(plan.threads)} if plan.threads else {}),
         "RINGWAY_TRANSPORT": plan.transport,
         "RINGWAY_REPLACE": "",  # Or "gloo" would be Ringway too.
         "RINGWAY_COMPRESSION": "",

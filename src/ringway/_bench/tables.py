@@ -26,7 +26,8 @@ _RATIO_WIDTH = 9
 
 
 def title(plan: Plan) -> str:
-    workers = f"{_plural(plan.workers, 'worker')} on {_plural(usable_cores(), 'core')}"
+    where = ", ".join(plan.hosts) or _plural(usable_cores(), "core")
+    workers = f"{_plural(plan.workers, 'worker')} on {where}"
     links = f", {format_bandwidth(plan.bandwidth)} links" if plan.bandwidth else ""
     model = f", {plan.model} at batch {plan.batch}" if plan.model else ""
     return f"{plan.benchmark}{model}, {workers}{links}"

@@ -8,12 +8,13 @@ import torch
 import torch.distributed as dist
 from torch._C._distributed_c10d import TCPStore
 
-from ringway._bench import catalog, collectives, ddp_step, events, overlap, training
+from ringway._bench import catalog, collectives, ddp_step, events, idx, overlap, training
 from ringway._bench.plan import Plan
 from ringway._core import ports
 
 
 def main(plan: Plan) -> None:
+    plan = _on_this_host(plan)
     torch.set_num_threads(plan.threads)
     if plan.benchmark in catalog.TASKS:
         run, default_backend = training.run, plan.backends[0]
@@ -24,6 +25,8 @@ def main(plan: Plan) -> None:
     else:
         run, default_backend = collectives.run, "gloo"
 
+    if plan.hosts and "gloo" not in plan.backends:  # A firewall may be why.
+        default_backend = "ringway"
     join(plan, default_backend)
     for event in run(plan):
         if dist.get_rank() == 0:
@@ -32,10 +35,23 @@ def main(plan: Plan) -> None:
     dist.destroy_process_group()
 
 
+def _on_this_host(plan: Plan) -> Plan:
+    """Fill in what the command cannot know of another host."""
+    if not plan.hosts:
+        return plan
+    folder = idx.locate_for(
+        plan.benchmark, plan.data_dir, lambda text: print(text, file=sys.stderr)
+    )
+    threads = plan.threads or torch.get_num_threads()
+    return plan.model_copy(update={"data_dir": folder, "threads": threads})
+
+
 def join(plan: Plan, backend: str) -> None:
     """Make the default group."""
     rank, workers = _place(plan)
-    dist.init_process_group(backend, store=_store(rank, workers), rank=rank, world_size=workers)
+    dist.init_process_group(
+        backend, store=_store(plan, rank, workers), rank=rank, world_size=workers
+    )
 
 
 def _place(plan: Plan) -> tuple[int, int]:
@@ -56,10 +72,11 @@ def _place(plan: Plan) -> tuple[int, int]:
     return rank, workers
 
 
-def _store(rank: int, workers: int) -> TCPStore:
+def _store(plan: Plan, rank: int, workers: int) -> TCPStore:
     """The store, listening on the job's address alone. Left to itself it listens on all."""
     address, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
-    listener = ports.listen(address, port).detach() if rank == 0 else None
+    where = "" if len(plan.hosts) > 1 else address  # Each host may know another of its addresses.
+    listener = ports.listen(where, port).detach() if rank == 0 else None
     return TCPStore(address, port, workers, is_master=rank == 0, master_listen_fd=listener)
 
 

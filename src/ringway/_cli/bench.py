@@ -7,7 +7,9 @@ import typer
 from typer import Argument, Option
 
 from ringway._bench import catalog
+from ringway._cli.hosts import HostFile, Hosts
 from ringway._core import methods
+from ringway._core.errors import UsageError
 
 _TASKS = "Tasks"
 _MICRO = "Micro-benchmarks"
@@ -19,8 +21,17 @@ def bench(
         str, Argument(metavar="BENCHMARK", help=f"One of {', '.join(catalog.BENCHMARKS)}.")
     ] = "digits",
     workers: Annotated[
-        str, Option("--workers", "-n", metavar="N,...", help="The numbers of ranks to try.")
-    ] = "2",
+        str | None,
+        Option(
+            "--workers",
+            "-n",
+            metavar="N,...",
+            help="The numbers of ranks to try.",
+            show_default="2, or all that the hosts have",
+        ),
+    ] = None,
+    hosts: Hosts = None,
+    hostfile: HostFile = None,
     backend: Annotated[
         str | None,
         Option(
@@ -165,8 +176,10 @@ def bench(
     # Here, so that other commands and --help do not wait for them.
     from ringway._bench import of_the_watch
     from ringway._bench.display import Display
+    from ringway._bench.lab import Lab
     from ringway._bench.options import Options, budget_alone, make_plans
     from ringway._bench.runner import run_plans
+    from ringway._launch.lab.hosts import read
 
     options = Options(
         benchmark=benchmark,
@@ -189,12 +202,15 @@ def bench(
         buckets=buckets,
     )
     name = catalog.resolve(benchmark, catalog.BENCHMARKS, "the benchmark")
+    listed = read(hosts, hostfile)
     if name in catalog.OF_THE_WATCH:
+        if listed:
+            raise UsageError(f"--hosts is not for {name}, which takes only --budget")
         for line in of_the_watch.lines(name, budget_alone(options), results, as_json=as_json):
             print(line, flush=True)
         return
     with Display(as_json=as_json) as display:
-        plans = make_plans(options, display.note)
-        records = run_plans(plans, display, data_dir=data_dir, results=results)
+        plans = make_plans(options, display.note, Lab(listed, display.note) if listed else None)
+        records = run_plans(plans, display, data_dir=data_dir, results=results, hosts=listed)
     if any(record.status == "failed" for record in records):
         raise typer.Exit(1)

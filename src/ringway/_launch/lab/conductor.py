@@ -19,7 +19,7 @@ from ringway._launch.lab import folders
 from ringway._launch.lab import messages as m
 from ringway._launch.lab.hosts import Host
 from ringway._launch.lab.remote import Gone
-from ringway._launch.lab.session import Session, opened, refuse, torch_trouble
+from ringway._launch.lab.session import Session, opened, refuse, torch_releases
 from ringway._launch.lab.survey import Survey
 from ringway._launch.lab.terminal import Printer, pass_input
 from ringway._launch.output import Callback
@@ -44,12 +44,11 @@ def run_on_hosts(
     """
     outfit = folders.pack(target) if copy else None
     with opened(hosts, env) as session:
-        refuse([*session.failures.values(), *torch_trouble(session, say)])
+        _compare_versions(session)
         folders.enter(session, target, outfit, say)
         orders = {index: _own(order, host) for index, host in enumerate(hosts)}
         counts = [ready.ranks for ready in session.ask(orders, m.Ready).values()]
-        survey = Survey.take(session)
-        refuse(filter(None, map(survey.blocked, range(len(hosts)))))
+        survey = Survey.of_sound_hosts(session)
 
         printer = Printer(Callback(on_line) if on_line else Console(sum(counts)), session.events)
         grace = settings.grace(SIGNAL_GRACE) if order.grace is None else order.grace
@@ -61,8 +60,19 @@ def run_on_hosts(
             return _Performance(session, printer, grace).run()
 
 
+def _compare_versions(session: Session) -> None:
+    bare = [
+        f"{name} has no PyTorch; install it there with `{about.executable} -m pip install torch`"
+        for name, about in zip(session.names, session.abouts, strict=True)
+        if about.torch is None
+    ]
+    refuse([*session.failures.values(), *bare])
+    if differences := torch_releases(session):
+        say(differences)
+
+
 def _own(order: m.Order, host: Host) -> m.Order:
-    ranks = host.ranks or len(host.devices) or order.ranks
+    ranks = host.own_ranks or order.ranks
     return replace(order, ranks=str(ranks), devices=list(host.devices or order.devices))
 
 

@@ -6,9 +6,7 @@ Its stdin and stdout are the channel. When that closes or falls silent, it ends 
 import contextlib
 import math
 import os
-import platform
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -152,7 +150,7 @@ class Deputy:
         settings.validate()
         self._channel.silence = _patience()
         torch = next((each.version for each in metadata.distributions(name="torch")), None)
-        return m.About(socket.gethostname(), platform.python_version(), sys.executable, torch)
+        return m.About(sys.executable, torch)
 
     def _job(self, hosts: int, env: dict[str, str]) -> Job:
         order = self._order

@@ -34,6 +34,11 @@ class Host(Struct, frozen=True):
     address: str | None = None
     env: dict[str, str] = {}
 
+    @property
+    def own_ranks(self) -> int | None:
+        """As it was given, or else one for each of its devices."""
+        return self.ranks or len(self.devices) or None
+
 
 def read(listed: str | None, file: Path | None) -> list[Host]:
     """From `--hosts`, which may also name a file, or from `--hostfile`. Empty with neither."""

@@ -36,14 +36,12 @@ class Greet(Message):
 
 
 class About(Message):
-    hostname: str
-    python: str
     executable: str
     torch: str | None
 
 
 class Entry(Struct, array_like=True):
-    """A file of the folder that is copied, or a link to a folder."""
+    """A file of the folder that is copied, or a link to anything but a file."""
 
     stamp: str  # Changes when the file does.
     mode: int
@@ -93,6 +91,10 @@ class Listening(Message):
     port: int
     allowed: tuple[int, int]  # The ends of RINGWAY_PORTS.
     any_port: int
+
+    @property
+    def allowed_ports(self) -> range:
+        return range(self.allowed[0], self.allowed[1] + 1)
 
 
 class Call(Message):

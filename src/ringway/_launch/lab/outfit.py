@@ -72,7 +72,7 @@ class Outfit:
                     environment = any(os.path.exists(path / sign) for sign in _ENVIRONMENT_SIGNS)  # noqa: PTH110
                     if not (environment or ignored(f"{inner}/")):
                         waiting.append(path)
-                elif (path.is_file() or path.is_dir()) and not ignored(inner):
+                elif (path.is_file() or path.is_symlink()) and not ignored(inner):
                     if (count := count + 1) > MOST_FILES:
                         raise self._too_large(f"{MOST_FILES:,} files", inner.partition("/")[0])
                     yield path
@@ -81,7 +81,7 @@ class Outfit:
         key = self._key(path)
         if key in self._entries:
             return
-        if path.is_dir():
+        if not path.is_file():
             self._entries[key] = Entry(str(path.readlink()), 0, link=os.fsencode(path.readlink()))
             return
         facts = path.stat()

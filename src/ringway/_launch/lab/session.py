@@ -5,7 +5,7 @@ import functools
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -113,17 +113,12 @@ def refuse(reasons: Iterable[str]) -> None:
         raise UsageError("\nringway: ".join(listed))
 
 
-def torch_trouble(session: Session, note: Callable[[str], None]) -> list[str]:
-    """Builds may differ, as CUDA's and ROCm's do. Releases may too, but are worth a note."""
+def torch_releases(session: Session) -> str | None:
+    """How they differ. Builds of one release, as for CUDA and for ROCm, do not count."""
     releases: dict[str, list[str]] = {}
     for name, about in zip(session.names, session.abouts, strict=True):
-        if about.torch:
-            releases.setdefault(".".join(about.torch.split(".")[:2]), []).append(name)
-    if len(releases) > 1:
-        listed = "; ".join(f"{release} on {', '.join(on)}" for release, on in releases.items())
-        note(f"the hosts have different releases of PyTorch ({listed}), whose DDP may not agree")
-    return [
-        f"{name} has no PyTorch in {about.executable}; install it there with `pip install torch`"
-        for name, about in zip(session.names, session.abouts, strict=True)
-        if about.torch is None
-    ]
+        releases.setdefault(".".join((about.torch or "none").split(".")[:2]), []).append(name)
+    if len(releases) < 2:
+        return None
+    listed = "; ".join(f"{release} on {', '.join(on)}" for release, on in releases.items())
+    return f"the hosts have different releases of PyTorch ({listed}), whose DDP may not agree"

@@ -7,9 +7,9 @@ import shlex
 import shutil
 import socket
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
-import ringway
 from ringway._core import settings
 from ringway._core.errors import UsageError
 from ringway._launch.lab.hosts import Host
@@ -44,10 +44,10 @@ _CURES = {
 @functools.cache
 def identity() -> str:
     """The version, and a digest of the source: two checkouts of one version may differ."""
-    root, digest = Path(ringway.__file__).parent, hashlib.sha256()
+    root, digest = Path(__file__).parents[2], hashlib.sha256()
     for path in sorted(root.rglob("*.py")):
         digest.update(path.read_bytes())
-    return f"{ringway.__version__} (source {digest.hexdigest()[:8]})"
+    return f"{version('ringway')} (source {digest.hexdigest()[:8]})"
 
 
 def is_here(host: Host) -> bool:
@@ -83,7 +83,7 @@ def failure(host: Host, status: int | None, stderr: str) -> str:
         cure = next(cures, "Check that the host is up, and that `ssh {name}` works.")
         return f"ssh cannot reach {host.name}{said}\n{cure.format(name=host.name)}"
     return (
-        f"cannot start Ringway on {host.name}{said}\nInstall Ringway {ringway.__version__} there, "
+        f"cannot start Ringway on {host.name}{said}\nInstall Ringway {version('ringway')} there, "
         'or name the Python that has it in a host file: python = "~/venv/bin/python".'
     )
 

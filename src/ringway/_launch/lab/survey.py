@@ -1,10 +1,11 @@
 """Have every host call every other, before a job depends on it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ringway._core import firewall
 from ringway._launch.lab import messages as m
-from ringway._launch.lab.session import Session
+from ringway._launch.lab.session import Session, refuse
 
 
 @dataclass(frozen=True)
@@ -19,18 +20,23 @@ class Survey:
         called = session.ask_all(m.Call(hosts), m.Called)
         return cls(session.names, hosts, [each.routes for each in called])
 
-    def blocked(self, host: int) -> str | None:
-        """Who cannot reach it, and the cure."""
-        failed = {i: route for i, route in self._to(host).items() if route.address is None}
-        if not failed:
-            return None
-        callers, name = ", ".join(self.names[i] for i in failed), self.names[host]
-        listening, attempts = self.hosts[host], next(iter(failed.values())).attempts
-        allowed = range(listening.allowed[0], listening.allowed[1] + 1)
-        return (
-            f"{callers} cannot reach {name} on port {listening.port}{attempts}\n"
-            + firewall.advice(name, listening.port, allowed)
-        )
+    @classmethod
+    def of_sound_hosts(cls, session: Session) -> "Survey":
+        """Raise UsageError unless every host reaches every other."""
+        survey = cls.take(session)
+        refuse(f"{text}\n{cure}" for text, cure in survey.blocked())
+        return survey
+
+    def blocked(self) -> Iterator[tuple[str, str]]:
+        """For each host that some cannot reach: who they are, and the cure."""
+        for host, (name, listening) in enumerate(zip(self.names, self.hosts, strict=True)):
+            if failed := {i: route for i, route in self._to(host).items() if not route.address}:
+                callers = ", ".join(self.names[i] for i in failed)
+                attempts = next(iter(failed.values())).attempts
+                yield (
+                    f"{callers} cannot reach {name} on port {listening.port}{attempts}",
+                    firewall.advice(name, listening.port, listening.allowed_ports),
+                )
 
     def walled(self) -> list[str]:
         """The hosts that take connections only within RINGWAY_PORTS."""
