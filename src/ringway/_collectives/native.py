@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from threading import current_thread, get_ident
+from time import monotonic
 
 import torch
 
@@ -17,7 +18,7 @@ from ringway._collectives.calls import Call
 from ringway._collectives.mesh.build import Mesh
 from ringway._collectives.schedules import choice
 from ringway._collectives.schedules.model import Place, Schedule
-from ringway._collectives.transport import Pending
+from ringway._collectives.transport import Pending, waited
 from ringway._core import settings
 from ringway._core.cores import usable_cores
 from ringway._core.errors import JobError
@@ -133,7 +134,7 @@ class NativeTransport:
 
     def drain(self, deadline: float) -> None:
         """Wait, until a time on the monotonic clock, for what peers still need from this rank."""
-        while not self.engine.drained() and time.monotonic() < deadline:
+        while not self.engine.drained() and monotonic() < deadline:
             time.sleep(0.001)
 
     def close(self) -> None:
@@ -175,11 +176,13 @@ class NativePlan:
     def run(self, buffers: Sequence[int], timeout: float) -> None:
         thread = get_ident()  # What `Waiting` does, without making an object.
         waits[thread] = self._enter(self._act, stacks.here() if self._rooted else None)
+        began = monotonic()
         try:
             if not self._run(self._plan, buffers, timeout):
                 raise self._transport.error()
         finally:
             waits[thread] = None
+        waited[thread] += monotonic() - began
 
     def start(
         self, buffers: Sequence[int], first: int, last: int, timeout: float
@@ -207,12 +210,13 @@ class NativePending:
         return None if self.operation.pending else self.operation.ended
 
     def wait(self, seconds: float, *, fatal: bool = True) -> None:
-        transport = self._transport
+        transport, began = self._transport, monotonic()
         with Waiting(self._entry if fatal else None):
             if not transport.engine.wait(self.operation, seconds, fatal, True):
                 if transport.engine.failure() is None:
                     raise transport.late(self.operation, seconds)
                 raise transport.error()
+        waited[get_ident()] += monotonic() - began
         transport.travelling.pop(self, None)
         with contextlib.suppress(IndexError):  # Several threads may wait.
             transport.ledger.finished(self._unbooked.pop())

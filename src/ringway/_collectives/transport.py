@@ -1,9 +1,13 @@
 """The contract between a group and whatever carries its collectives."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Protocol
 
 from ringway._collectives.calls import Call
+
+# The seconds that each thread, by its id, has been blocked in calls. A transport adds to them.
+waited: defaultdict[int | None, float] = defaultdict(float)
 
 
 class Pending(Protocol):

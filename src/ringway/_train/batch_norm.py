@@ -5,8 +5,10 @@ Each layer stays the object that it was, and runs its own `forward`. Only its ca
 activation, go on working.
 """
 
+import contextlib
 import copy
-from collections.abc import Callable, Mapping
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import torch
@@ -17,9 +19,13 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.overrides import TorchFunctionMode
 
 from ringway._core.errors import UsageError
-from ringway._train import world
+from ringway._train import waits, world
+from ringway._train.balance.dealing import Dealer
 
 M = TypeVar("M", bound=nn.Module)
+
+# For the layers of a model that `parallelize` balances: who knows the weight of this rank's batch.
+dealers: "weakref.WeakKeyDictionary[nn.Module, Dealer]" = weakref.WeakKeyDictionary()
 
 
 def sync_batch_norm(model: M, process_group: dist.ProcessGroup | None = None) -> M:
@@ -71,7 +77,8 @@ class _Forward:
                 "This batch-norm layer was pickled, which its process group cannot be. Call "
                 "ringway.sync_batch_norm(model, process_group) again."
             )
-        with _Redirect(world.join(self._group)):
+        dealer = dealers.get(self._layer)
+        with _Redirect(world.join(self._group), dealer.weight if dealer else None):
             return type(self._layer).forward(self._layer, *args, **kwargs)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "_Forward":
@@ -85,8 +92,8 @@ class _Forward:
 
 
 class _Redirect(TorchFunctionMode):
-    def __init__(self, group: dist.ProcessGroup | None) -> None:
-        self._group = group
+    def __init__(self, group: dist.ProcessGroup | None, share: float | None) -> None:
+        self._group, self._share = group, share
 
     def __torch_function__(
         self,
@@ -96,12 +103,13 @@ class _Redirect(TorchFunctionMode):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         if func is F.batch_norm and self._group is not None:
-            return _batch_norm(self._group, *args, **kwargs or {})
+            return _batch_norm(self._group, self._share, *args, **kwargs or {})
         return func(*args, **kwargs or {})
 
 
 def _batch_norm(
     group: dist.ProcessGroup,
+    share: float | None,
     input: Tensor,
     running_mean: Tensor | None,
     running_var: Tensor | None,
@@ -111,7 +119,11 @@ def _batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Any:
-    """`F.batch_norm` over the group."""
+    """`F.batch_norm` over the group.
+
+    With balancing, `share` is what this rank's gradients will be multiplied by when they reach
+    their parameters. It is 0 for a batch that only repeats another rank's.
+    """
     if not training:
         return F.batch_norm(input, running_mean, running_var, weight, bias, False, momentum, eps)
     # The kernels that we call do not check this.
@@ -122,7 +134,7 @@ def _batch_norm(
                 f"{list(input.shape)}."
             )
     return _Normalise.apply(  # type: ignore[no-untyped-call]
-        input, weight, bias, running_mean, running_var, momentum, eps, group
+        input, weight, bias, running_mean, running_var, momentum, eps, group, share
     )
 
 
@@ -140,8 +152,9 @@ class _Normalise(torch.autograd.Function):
         momentum: float,
         eps: float,
         group: dist.ProcessGroup,
+        share: float | None,
     ) -> Tensor:
-        count, mean, variance = _statistics(input, group)
+        count, mean, variance = _statistics(input, group, share)
         # Reading the count may wait for a device, so do that only if it could be too small.
         few = int(count) if input.numel() <= input.shape[1] else 2
         if few == 1:
@@ -154,7 +167,7 @@ class _Normalise(torch.autograd.Function):
             _blend(running_var, variance * (count / (count - 1)), momentum)
         count, mean, variance = (_beside(input, each) for each in (count, mean, variance))
         ctx.save_for_backward(input, weight, mean, variance, count)
-        ctx.eps, ctx.group = eps, group
+        ctx.eps, ctx.group, ctx.share = eps, group, share
         return _affine(input, mean, variance, eps, weight, bias)
 
     @staticmethod
@@ -170,7 +183,12 @@ class _Normalise(torch.autograd.Function):
         of_input = None
         if ctx.needs_input_grad[0]:
             totals = sums.to(_carrier(input, ctx.group), copy=True).double()
-            dist.all_reduce(totals, group=ctx.group)
+            if ctx.share is not None:
+                totals *= ctx.share
+            with _waiting(totals, ctx.share):
+                dist.all_reduce(totals, group=ctx.group)
+            if ctx.share:
+                totals /= ctx.share
             scale = scale if weight is None else scale * weight
             # scale * (gradient - its mean - normalised input * the mean of their product)
             slope, shift = _beside(input, totals) * (-scale / count)
@@ -181,21 +199,34 @@ class _Normalise(torch.autograd.Function):
                 of_input += _affine(gradient, torch.zeros_like(mean), variance, ctx.eps, weight)
         # The parameters' gradients are this rank's alone, like those of any other layer.
         of_weight, of_bias = (sums[i] if ctx.needs_input_grad[i + 1] else None for i in range(2))
-        return of_input, of_weight, of_bias, None, None, None, None, None
+        return of_input, of_weight, of_bias, None, None, None, None, None, None
 
 
-def _statistics(input: Tensor, group: dist.ProcessGroup) -> tuple[Tensor, Tensor, Tensor]:
+@contextlib.contextmanager
+def _waiting(message: Tensor, share: float | None) -> Iterator[None]:
+    """NCCL waits on the device. Only balancing is worth stopping the host to see for how long."""
+    device = torch.device("cpu") if share is None else message.device
+    waits.catch_up(device)
+    with waits.Waiting():
+        yield
+        waits.catch_up(device)
+
+
+def _statistics(
+    input: Tensor, group: dist.ProcessGroup, share: float | None
+) -> tuple[Tensor, Tensor, Tensor]:
     """The count, and each channel's mean and biased variance, over all ranks, in float64.
 
     Ranks send moments about their own means, since a sum of squares would cancel.
     """
     channels, carrier = input.shape[1], _carrier(input, group)
     mine = torch.zeros(1 + 2 * channels, dtype=torch.float64, device=carrier)
-    if input.numel():
+    if input.numel() and share != 0:
         mine[0] = input.numel() // channels
         mine[1:] = torch.cat(_moments(input)).to(carrier)
     table = mine.new_empty(group.size(), len(mine))
-    dist.all_gather(list(table), mine, group)
+    with _waiting(mine, share):
+        dist.all_gather(list(table), mine, group)
     counts, means, variances = table.split([1, channels, channels], 1)
     count = counts.sum()
     shares = counts / count.clamp(min=1)

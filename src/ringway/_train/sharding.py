@@ -20,6 +20,7 @@ from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
 
 from ringway._core.errors import UsageError
 from ringway._train import world
+from ringway._train.balance.dealing import Dealer, Pass
 from ringway._train.peers import Peers
 
 _BLOCK = 4096  # About this many of a rank's indices are computed at once.
@@ -36,10 +37,12 @@ class Sharder(Sampler[list[int]]):
 
     Args:
         data: A data set with a length, or that length.
-        batch_size: The samples that one rank gets in a step.
+        batch_size: The samples that one rank gets in a step, or with balancing their mean.
         shuffle: False keeps the data set's own order.
         seed: Decides the order of every epoch. No global generator is read or changed.
         drop_last: Leave out an epoch's last step if it is short.
+        max_batch_size: The most samples that `parallelize(balance=...)` may give this rank. Ranks
+            may differ in it. By default, measuring gives none more than twice `batch_size`.
         process_group: The ranks that share the data. By default, all.
     """
 
@@ -51,6 +54,7 @@ class Sharder(Sampler[list[int]]):
         shuffle: bool = True,
         seed: int = 0,
         drop_last: bool = False,
+        max_batch_size: int | None = None,
         process_group: dist.ProcessGroup | None = None,
     ) -> None:
         world.join(process_group)
@@ -60,6 +64,8 @@ class Sharder(Sampler[list[int]]):
             self._length = whole("data", data, 1) if _is_whole(data) else length_of(data)
             self.batch_size = whole("batch_size", batch_size, 1)
             self._seed = whole("seed", seed)
+            if max_batch_size is not None:
+                max_batch_size = whole("max_batch_size", max_batch_size, self.batch_size)
         self._shuffle, self.drop_last = bool(shuffle), bool(drop_last)
         agree(peers, **self._order(), batch_size=self.batch_size, drop_last=self.drop_last)
         if not len(self):
@@ -69,6 +75,14 @@ class Sharder(Sampler[list[int]]):
             )
         self._epoch = self._start = 0  # Of the pass in progress, or else of the next.
         self._progress = _Progress()
+        self._limits = peers.gather(max_batch_size)
+        self._members = peers.gather(Peers().rank)
+        self._dealer = self._new_dealer()
+
+    @property
+    def batch_sizes(self) -> tuple[int, ...]:
+        """Each rank's samples in a whole step, as they were split for the loop's last batch."""
+        return self._dealer.held.split if self._dealer.held else self._dealer.split
 
     @property
     def global_batch_size(self) -> int:
@@ -120,35 +134,32 @@ class Sharder(Sampler[list[int]]):
         if self._progress.steps:
             self._seek(self._epoch + 1, 0)
         self._progress = _Progress(caller)
-        return self._batches(self._epoch, self._start, self._progress)
+        batches = self._batches(self._epoch, self._start, self._progress)
+        key = f"{self._seed} {self._epoch}" if self._shuffle else None
+        order = _Order(self._length, self.global_batch_size, key)
+        return Pass(self._dealer, self._epoch, batches, order.at, self._progress.prefetcher)
+
+    def __repr__(self) -> str:
+        settings = {"batch_size": self.batch_size, **self._order(), "drop_last": self.drop_last}
+        return f"Sharder({', '.join(f'{key}={value}' for key, value in settings.items())})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_progress": _Progress(handed=self._progress.steps)}
+        """No model weights the batches of a copy, so it splits them evenly."""
+        progress = _Progress(handed=self._progress.steps)
+        return {**vars(self), "_progress": progress, "_dealer": self._new_dealer()}
 
-    def _batches(self, epoch: int, start: int, progress: "_Progress") -> Iterator[list[int]]:
+    def _new_dealer(self) -> Dealer:
+        return Dealer(self._rank, self._ranks, self.batch_size)
+
+    def _batches(self, epoch: int, start: int, progress: "_Progress") -> Iterator[tuple[int, int]]:
+        """Each global batch's first place in the epoch's order, and its number of samples."""
         stride = self.global_batch_size
         firsts = range(start, start + self._steps_from(start) * stride, stride)
         if not firsts:  # It was resumed at the very end.
             self._seek(epoch + 1, 0)
-        at_once = max(1, _BLOCK // self.batch_size)
-        for block in range(0, len(firsts), at_once):
-            shares = [self._share(first) for first in firsts[block : block + at_once]]
-            places = np.concatenate(shares)
-            if self._shuffle:
-                places = _shuffled(places, self._length, f"{self._seed} {epoch}")
-            indices, end = places.tolist(), 0
-            for share in shares:
-                begin, end = end, end + len(share)
-                progress.handed += 1
-                yield indices[begin:end]
-
-    def _share(self, first: int) -> NDArray[np.uint64]:
-        """This rank's places in the epoch's order, of the global batch that begins at `first`."""
-        count = min(self.global_batch_size, self._length - first)
-        if count < self._ranks:  # Few models take an empty batch, so the other ranks repeat these.
-            return np.array([first + self._rank % count], dtype=np.uint64)
-        begin, end = (first + count * rank // self._ranks for rank in (self._rank, self._rank + 1))
-        return np.arange(begin, end, dtype=np.uint64)
+        for first in firsts:
+            progress.handed += 1
+            yield first, min(stride, self._length - first)
 
     def _seek(self, epoch: int, samples: int) -> None:
         self._epoch, self._start, self._progress = epoch, samples, _Progress()
@@ -177,13 +188,31 @@ class _Progress:
 
     def __init__(self, caller: object = None, handed: int = 0) -> None:
         self.handed = handed
-        self._prefetcher = vars(caller) if type(caller) is _MultiProcessingDataLoaderIter else None
+        self.prefetcher = vars(caller) if type(caller) is _MultiProcessingDataLoaderIter else None
 
     @property
     def steps(self) -> int:
-        if self._prefetcher is None or not self.handed:
+        if self.prefetcher is None or not self.handed:
             return self.handed
-        return int(self._prefetcher["_num_yielded"])
+        return int(self.prefetcher["_num_yielded"])
+
+
+class _Order:
+    """An epoch's samples. A rank's part seldom moves, so many steps' are computed at once."""
+
+    def __init__(self, length: int, stride: int, key: str | None) -> None:
+        self._length, self._stride, self._key = length, stride, key
+        self._known: dict[tuple[int, int], list[int]] = {}
+
+    def at(self, place: int, size: int) -> list[int]:
+        if self._key is None:
+            return list(range(place, place + size))
+        if (place, size) not in self._known:
+            firsts = range(place, self._length - size + 1, self._stride)[: max(1, _BLOCK // size)]
+            places = np.add.outer(np.array(firsts, np.uint64), np.arange(size, dtype=np.uint64))
+            rows = _shuffled(places.ravel(), self._length, self._key).reshape(-1, size).tolist()
+            self._known = {(first, size): row for first, row in zip(firsts, rows, strict=True)}
+        return self._known.pop((place, size))
 
 
 def _shuffled(places: NDArray[np.uint64], length: int, key: str) -> NDArray[np.uint64]:

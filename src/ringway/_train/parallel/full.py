@@ -47,8 +47,8 @@ class Crossing(Overlapped):
         self._has_strays |= any(news.dense) or any(news.sparse)
         self._hold = not (self._has_strays or news.hurried[0])
 
-    def send_rest(self, closing: Round) -> None:
-        closing.close(self.buffers(), hurried=self._hurried, failed=False)
+    def send_rest(self, closing: Round, note: bytes) -> None:
+        closing.close(self.buffers(), note, hurried=self._hurried, failed=False)
 
     def conclude(self, closed: Round) -> None:
         if self._first or self._has_strays:
@@ -57,8 +57,8 @@ class Crossing(Overlapped):
         if closed.kept:  # The script can see these gradients without asking for them.
             self._hurry()
 
-    def before_forward(self, compiled: bool) -> None:
-        super().before_forward(compiled)
+    def before_forward(self, compiled: bool, inputs: object) -> None:
+        super().before_forward(compiled, inputs)
         self._opaque |= compiled
         if self._opaque:
             self._hurry()

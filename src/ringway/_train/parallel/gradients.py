@@ -18,6 +18,7 @@ from ringway._core.errors import UsageError
 from ringway._train.codecs.contract import Codec
 from ringway._train.parallel import layout, plan
 from ringway._train.parallel.layout import Layout
+from ringway._train.parallel.pace import Pace
 from ringway._train.parallel.replica import Joined, in_backward
 from ringway._train.parallel.round import Means, Round
 from ringway._train.parallel.tally import News
@@ -32,15 +33,16 @@ class Overlapped(Joined):
     """`overlap="backward"`: gradients leave during the backward pass, which waits for them."""
 
     def __init__(
-        self, module: nn.Module, wire: Wire, codec: Codec | None, *, buffers: bool
+        self, module: nn.Module, wire: Wire, pace: Pace, codec: Codec | None, *, buffers: bool
     ) -> None:
-        super().__init__(module, wire, sliced=codec is None, buffers=buffers)
+        super().__init__(module, wire, pace, sliced=codec is None, buffers=buffers)
         self.lock = threading.RLock()  # Autograd has a thread for each device.
         self._means = Means(wire, codec, self.timeline)
         self._round: Round | None = None  # While a backward pass runs.
         self._unshared = False  # Whether a backward pass within `no_sync` was the last.
         self._hooks: list[tuple[Node, RemovableHandle]] = []
         weakref.finalize(self, _remove, self._hooks)
+        pace.settle_with(_weakly(self.finish))
 
     def lay_out(self, new: Layout) -> None:
         super().lay_out(new)
@@ -52,15 +54,18 @@ class Overlapped(Joined):
             node = get_gradient_edge(parameter.requires_grad_()).node
             parameter.requires_grad_(trained)
             self._hooks.append((node, node.register_hook(_weakly(self._on_gradient, number))))
+        nodes = [node for node, _ in self._hooks]
+        self._hooks += zip(nodes, self.pace.hooks(self.module, nodes), strict=False)
 
     def order(self) -> plan.Order:
         return plan.order(self.layout.buckets, self._readiness, hold=False)
 
     def learn(self, news: News) -> None:
         self._readiness = list(news.readiness)
+        self.pace.hear(bytes(news.pace))
 
-    def send_rest(self, closing: Round) -> None:
-        closing.close(self.buffers(), hurried=False, failed=False)
+    def send_rest(self, closing: Round, note: bytes) -> None:
+        closing.close(self.buffers(), note, hurried=False, failed=False)
 
     def conclude(self, closed: Round) -> None:
         """What the backward pass does last."""
@@ -68,9 +73,9 @@ class Overlapped(Joined):
         for number, mean in closed.all_averages().items():
             closed.layout.parameters[number].grad = mean
 
-    def before_forward(self, compiled: bool) -> None:
+    def before_forward(self, compiled: bool, inputs: object) -> None:
         self._abandon_failed_round()
-        super().before_forward(compiled)
+        super().before_forward(compiled, inputs)
 
     def after_forward(self, outputs: object) -> None:
         """A rank must take part in a round even if its backward pass reaches no parameter."""
@@ -78,6 +83,7 @@ class Overlapped(Joined):
         if torch.is_grad_enabled() and not torch._C._are_functorch_transforms_active():
             for output in tree_leaves(outputs):
                 if isinstance(output, Tensor) and output.grad_fn is not None:
+                    self.pace.after_forward(output.grad_fn)
                     output.grad_fn.register_prehook(_weakly(self._on_output))
 
     def step(self, optimizer: Optimizer, whole: Callable[[], Any], *, plain: bool) -> Any:
@@ -158,8 +164,9 @@ class Overlapped(Joined):
                 _once_before(following[0], self._close_at_end)
                 return
             closing, self._round, self._unshared = self._round, None, False
+            note = self.pace.note(self.layout.parameters[0].device)
             self.timeline.enter("exposed", "send gradients")
-            self.send_rest(closing)
+            self.send_rest(closing, note)
             self.conclude(closing)
             self.timeline.enter("compute", "after backward")
 
@@ -168,7 +175,7 @@ class Overlapped(Joined):
         if self._round is not None and not in_backward():
             failed, self._round = self._round, None
             with torch.no_grad():
-                failed.close(self.buffers(), hurried=False, failed=True)
+                failed.close(self.buffers(), self.pace.blank, hurried=False, failed=True)
                 failed.all_averages()
 
 

@@ -39,7 +39,7 @@ class ParallelModel(nn.Module):
             del own[name]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        _outside_graph(self._replica.before_forward, torch.compiler.is_compiling())
+        _outside_graph(self._replica.before_forward, torch.compiler.is_compiling(), (args, kwargs))
         try:
             outputs = self.module(*args, **kwargs)
         except Exception as error:
@@ -146,5 +146,5 @@ class ParallelModel(nn.Module):
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _outside_graph(function: Callable[[Any], None], argument: Any) -> None:
-    function(argument)
+def _outside_graph(function: Callable[..., None], *arguments: Any) -> None:
+    function(*arguments)

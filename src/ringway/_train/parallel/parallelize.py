@@ -1,5 +1,6 @@
 """The public function."""
 
+import socket
 import warnings
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -13,13 +14,16 @@ from torch.optim import Optimizer
 from ringway._core import methods
 from ringway._core.errors import UsageError
 from ringway._train import codecs, world
-from ringway._train.parallel import agreement, optimizers, updates, wire
+from ringway._train.parallel import agreement, balancing, optimizers, updates, wire
 from ringway._train.parallel.full import Crossing
 from ringway._train.parallel.gradients import Overlapped, Sequential
 from ringway._train.parallel.model import ParallelModel
+from ringway._train.parallel.pace import Pace
 from ringway._train.parallel.replica import Joined, Replica, live
 from ringway._train.parallel.stale import Stale
 from ringway._train.parallel.weights import Local, Neighbours
+from ringway._train.peers import Peers
+from ringway._train.sharding import Sharder
 
 Optimizers = TypeVar("Optimizers", bound=Optimizer | Sequence[Optimizer] | None)
 
@@ -33,6 +37,8 @@ def parallelize(
     overlap: str = "backward",
     compression: str | None = None,
     sync: str = "allreduce",
+    balance: Sharder | None = None,
+    shares: Sequence[float] | None = None,
     broadcast_buffers: bool = True,
     process_group: dist.ProcessGroup | None = None,
 ) -> tuple[ParallelModel, Optimizers]:
@@ -52,12 +58,16 @@ def parallelize(
         compression: "bf16", "fp16", "int8", "topk:SHARE", "sign" or "powersgd:RANK".
         sync: "allreduce" averages gradients. "local:STEPS" averages the weights of all ranks every
             so many steps, and "neighbours" those of a rank's two neighbours after each.
+        balance: The Sharder that deals this model's batches. Faster ranks then get more of each
+            global batch, and gradients are weighted to match. The loss must be a mean.
+        shares: With `balance`, a fixed number for each rank, in place of its measured speed.
         broadcast_buffers: Whether all ranks get rank 0's buffers with each average.
         process_group: The ranks that share the model. By default, all.
     """
     overlap = methods.overlap(overlap)
     codec, how = methods.compression(compression), methods.sync(sync)
     methods.check(overlap, codec, how)
+    shares = balancing.check(balance, shares, how.name)
     module = _checked(model)
     listed = _listed(optimizer, overlap, how)
     _warn_of_strangers(module, listed)
@@ -71,20 +81,40 @@ def parallelize(
         options = {"overlap": overlap, "compression": codec, "sync": how}
         spelt = [f"{name} {value}" for name, value in options.items()]
         spelt.append(f"broadcast_buffers={bool(broadcast_buffers)}")
+        spelt += [f"balance={balance!r}", f"shares={shares}"]
         agreement.compare(line.drain(), spelt, "Every rank must give parallelize the same options")
+        pace = _pace(line, module, balance, shares)
         if how.name == "allreduce":
             made = codecs.make(codec) if codec else None
-            replica = _BY_OVERLAP[overlap](module, line, made, buffers=broadcast_buffers)
+            replica = _BY_OVERLAP[overlap](module, line, pace, made, buffers=broadcast_buffers)
         else:
             kind = Local if how.name == "local" else Neighbours
             period = int(how.number or 1)
-            replica = kind(module, line, period, listed[-1], buffers=broadcast_buffers)
+            replica = kind(module, line, pace, period, listed[-1], buffers=broadcast_buffers)
     if isinstance(replica, Joined):
         replica.follow_changes()
     for each in listed:
         optimizers.attach(each, replica)
     live.add(replica)
     return ParallelModel(module, replica), optimizer
+
+
+def _pace(
+    line: wire.Wire, module: nn.Module, sharder: Sharder | None, shares: Sequence[float] | None
+) -> Pace:
+    peers, ranks = Peers(line.drain()), dist.get_process_group_ranks(line.parent)
+    names = peers.gather(f"rank {dist.get_rank()} ({socket.gethostname()})")
+    if sharder is None:
+        return Pace(line.rank, names)
+    with peers.together():
+        if sharder._members != ranks:
+            raise UsageError(
+                f"The model is shared by the ranks {ranks}, but the Sharder deals to "
+                f"{sharder._members}. To balance, give both the same process_group."
+            )
+    if shares is not None and len(shares) != len(ranks):
+        raise UsageError(f"shares must list one number for each of {len(ranks)} ranks: {shares}")
+    return balancing.Balanced(line.rank, names, module, sharder, shares)
 
 
 def _checked(model: Any) -> nn.Module:

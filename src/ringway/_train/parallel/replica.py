@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 from ringway._core.errors import UsageError
 from ringway._train.parallel import agreement, layout
 from ringway._train.parallel.layout import Layout
+from ringway._train.parallel.pace import Pace
 from ringway._train.parallel.timeline import Timeline
 from ringway._train.parallel.wire import Wire
 
@@ -31,7 +32,7 @@ class Replica:
         self.exchanging = True  # False within `no_sync`.
         self.retired = False
 
-    def before_forward(self, compiled: bool) -> None:
+    def before_forward(self, compiled: bool, inputs: object) -> None:
         if self.retired and self.wire and torch.is_grad_enabled():
             raise UsageError(
                 "This model's parameters have since been given to parallelize again. Train the "
@@ -86,9 +87,11 @@ class Joined(Replica):
 
     wire: Wire
 
-    def __init__(self, module: nn.Module, wire: Wire, *, sliced: bool, buffers: bool) -> None:
+    def __init__(
+        self, module: nn.Module, wire: Wire, pace: Pace, *, sliced: bool, buffers: bool
+    ) -> None:
         super().__init__(module)
-        self.wire = wire
+        self.wire, self.pace = wire, pace
         wire.users.add(self)
         self._sliced, self._with_buffers = sliced, buffers
         self._known: dict[int, Tensor] = {}
@@ -97,8 +100,9 @@ class Joined(Replica):
     def buffers(self) -> list[Tensor]:
         return list(layout.shared_buffers(self.module).values()) if self._with_buffers else []
 
-    def before_forward(self, compiled: bool) -> None:
-        super().before_forward(compiled)
+    def before_forward(self, compiled: bool, inputs: object) -> None:
+        super().before_forward(compiled, inputs)
+        self.pace.before_forward(inputs)
         if torch.is_grad_enabled() and not in_backward():
             self.follow_changes()
 
@@ -128,6 +132,10 @@ class Joined(Replica):
 
     def lay_out(self, new: Layout) -> None:
         self.layout = new
+
+    def retire(self) -> None:
+        super().retire()
+        self.pace.retire()
 
 
 def in_backward() -> bool:

@@ -69,7 +69,7 @@ class Round:
         while self._early and self._early[0].bucket in self._flats:
             self._send(self._early.popleft())
 
-    def close(self, buffers: Sequence[Tensor], *, hurried: bool, failed: bool) -> None:
+    def close(self, buffers: Sequence[Tensor], note: bytes, *, hurried: bool, failed: bool) -> None:
         """The backward pass has ended. Send the rest, and leave every `.grad` None."""
         parameters = self.layout.parameters
         dense, sparse = bytearray(len(parameters)), bytearray(len(parameters))
@@ -84,7 +84,7 @@ class Round:
         while self._early:
             self._send(self._early.popleft())
         self._failed = failed
-        own = News(self._fused, dense, sparse, self._readiness, [hurried], [failed])
+        own = News(self._fused, dense, sparse, self._readiness, [hurried], [failed], note)
         self.tally = Tally(self._means.wire, own, buffers, parameters[0].device)
         self._means.timeline.add(self.tally.transfer)
         for piece in self._late:
@@ -94,7 +94,7 @@ class Round:
         """Wait for the tally. If it names strays, this is a collective call."""
         if self.news is not None:
             return self.news
-        with self._means.timeline.during("exposed", "wait for the other ranks"):
+        with self._means.timeline.waiting("wait for the other ranks"):
             news = self.tally.read()
             if news.failed[0] and not self._failed:
                 raise JobError(
@@ -121,7 +121,7 @@ class Round:
         places = self.layout.places
         if bucket is None:
             return {i: self._strays.pop(i) for i in list(self._strays) if i not in places}
-        with self._means.timeline.during("exposed", "wait for gradients"):
+        with self._means.timeline.waiting("wait for gradients"):
             for transfer in self._transfers[bucket]:
                 transfer.wait()
         flat, found = self._flats.pop(bucket), {}

@@ -34,9 +34,9 @@ class Stale(Sequential):
             )
         return super().open_round()
 
-    def send_rest(self, closing: Round) -> None:
+    def send_rest(self, closing: Round, note: bytes) -> None:
         self._receive()
-        super().send_rest(closing)
+        super().send_rest(closing, note)
 
     def conclude(self, closed: Round) -> None:
         news = closed.hear()

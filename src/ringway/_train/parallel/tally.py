@@ -24,6 +24,7 @@ class News(NamedTuple):
     readiness: Sequence[int] = ()  # For each bucket.
     hurried: Sequence[int] = ()  # Were the last round's gradients needed before the update?
     failed: Sequence[int] = ()  # Did the backward pass raise?
+    pace: Sequence[int] = ()  # How long each rank worked, as `Pace` notes it.
 
 
 class Tally:

@@ -1,10 +1,13 @@
 """What a rank spends each step on, by the host's clock."""
 
+import contextlib
 import threading
 from collections import deque
 from collections.abc import Iterator
 from time import monotonic
 from typing import Literal, NamedTuple, Protocol
+
+from ringway._train.waits import Waiting
 
 Phase = Literal["data", "compute", "exposed"]
 REMEMBERED_STEPS = 1000
@@ -60,6 +63,12 @@ class Timeline:
 
     def during(self, phase: Phase, label: str) -> "_During":
         return _During(self, phase, label)
+
+    @contextlib.contextmanager
+    def waiting(self, label: str) -> Iterator[None]:
+        """For other ranks, which is no part of this rank's own time."""
+        with self.during("exposed", label), Waiting():
+            yield
 
     def work(self, label: str) -> None:
         """A pass through the model begins."""

@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 
 from ringway._core.errors import UsageError
 from ringway._train.parallel import optimizers
+from ringway._train.parallel.pace import Pace
 from ringway._train.parallel.replica import Joined
 from ringway._train.parallel.tally import News, Tally
 from ringway._train.parallel.wire import Wire
@@ -22,10 +23,17 @@ class Local(Joined):
     """Local SGD: all ranks take the mean of all after every `period` steps."""
 
     def __init__(
-        self, module: nn.Module, wire: Wire, period: int, last: Optimizer, *, buffers: bool
+        self,
+        module: nn.Module,
+        wire: Wire,
+        pace: Pace,
+        period: int,
+        last: Optimizer,
+        *,
+        buffers: bool,
     ) -> None:
         """A step of the `last` optimizer ends a step of the loop."""
-        super().__init__(module, wire, sliced=False, buffers=buffers)
+        super().__init__(module, wire, pace, sliced=False, buffers=buffers)
         self._period = period
         self._last = last
         self._steps = 0
@@ -52,11 +60,12 @@ class Local(Joined):
         self.synchronize()
 
     def synchronize(self) -> None:
-        with self.timeline.during("exposed", "average weights"):
-            device = self.layout.parameters[0].device
-            tally = Tally(self.wire, News(), self.buffers(), device)
+        device = self.layout.parameters[0].device
+        news = News(pace=self.pace.note(device))
+        with self.timeline.waiting("average weights"):
+            tally = Tally(self.wire, news, self.buffers(), device)
             self.replace_weights(self._mean_of_all)
-            tally.read()
+            self.pace.hear(bytes(tally.read().pace))
         self.drifted = False
 
     def replace_weights(self, mix: Callable[[Tensor], Tensor]) -> None:
@@ -97,7 +106,7 @@ class Neighbours(Local):
     """After each step, a rank takes the mean of itself and its two neighbours in the ring."""
 
     def mix(self) -> None:
-        with self.timeline.during("exposed", "average weights"):
+        with self.timeline.waiting("average weights"):
             self.replace_weights(self._mean_of_neighbours)
 
     def _mean_of_neighbours(self, flat: Tensor) -> Tensor:
