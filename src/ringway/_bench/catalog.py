@@ -9,6 +9,7 @@ from ringway._core.errors import UsageError
 TASKS = ("digits", "mnist", "fashion-mnist", "fashion-mnist-convnet")
 DDP_STEP = "ddp-step"
 OVERLAP = "overlap"
+BALANCE = "balance"
 COLLECTIVES = (
     "allreduce",
     "reduce",
@@ -23,7 +24,7 @@ COLLECTIVES = (
 )
 ROOTED = ("reduce", "broadcast", "gather", "scatter")
 OF_THE_WATCH = ("failures", "watch-cost")
-BENCHMARKS = (*TASKS, DDP_STEP, OVERLAP, *COLLECTIVES, *OF_THE_WATCH)
+BENCHMARKS = (*TASKS, DDP_STEP, OVERLAP, BALANCE, *COLLECTIVES, *OF_THE_WATCH)
 
 TORCH_BACKENDS = ("ringway", "gloo")
 BACKENDS = (*TORCH_BACKENDS, "mpi4py", "tcp")

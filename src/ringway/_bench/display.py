@@ -15,6 +15,7 @@ from ringway._bench.plan import Plan
 from ringway._bench.records import Record
 
 _SECONDS_BETWEEN_PLAIN_LINES = 2.0
+_WHOLE_TABLES = {catalog.OVERLAP: tables.contest, catalog.BALANCE: tables.balance}
 
 
 class Display:
@@ -81,8 +82,8 @@ class Display:
 
         if self._as_json:
             print(*(record.model_dump_json() for record in comparison), sep="\n", flush=True)
-        elif self._plan.benchmark == catalog.OVERLAP:
-            if rows := list(tables.contest(comparison)):
+        elif table := _WHOLE_TABLES.get(self._plan.benchmark):
+            if rows := list(table(comparison)):
                 print("", tables.title(self._plan), *rows, sep="\n", flush=True)
         elif rows := list(tables.rows(self._plan, comparison)):
             if not self._headed:

@@ -74,7 +74,7 @@ def make_plans(options: Options, note: Callable[[str], None], lab: Lab | None = 
     dtype = catalog.resolve(options.dtype or "float32", catalog.DTYPES, "--dtype")
     usual = lab.usual_workers if lab else 2
     worker_counts = [usual] if options.workers is None else _worker_counts(options.workers)
-    if benchmark in ("sendrecv", catalog.OVERLAP) and 1 in worker_counts:
+    if benchmark in ("sendrecv", catalog.OVERLAP, catalog.BALANCE) and 1 in worker_counts:
         raise UsageError(f"{benchmark} needs at least 2 workers, not 1")
 
     note = cache(note)  # Each is said once in a sweep.
@@ -116,6 +116,13 @@ def _complete(plan: Plan, backends: tuple[str, ...], options: Options) -> Iterat
             )
     elif plan.benchmark == catalog.OVERLAP:
         yield from _contests(plan.model_copy(update={"threads": threads}), options)
+    elif plan.benchmark == catalog.BALANCE:
+        sized = {
+            "batch": options.batch or _OVERLAP_BATCH,
+            "budget": options.budget or _OVERLAP_BUDGET,
+        }
+        fixed = {"backends": ("ringway",), "model": "transformer", "threads": threads}
+        yield plan.model_copy(update=sized | fixed)
     elif plan.benchmark == catalog.DDP_STEP:
         budget = options.budget or _DDP_STEP_BUDGET
         yield plan.model_copy(update={"backends": backends, "threads": threads, "budget": budget})
@@ -178,16 +185,20 @@ def _refuse_foreign_flags(benchmark: str, options: Options) -> None:
     sized = [name for name in catalog.COLLECTIVES if name != "barrier"]
     for flags, takers in (
         (("sizes", "dtype"), sized),
-        (("budget",), (catalog.DDP_STEP, catalog.OVERLAP, *catalog.COLLECTIVES)),
+        (("budget",), (catalog.DDP_STEP, catalog.OVERLAP, catalog.BALANCE, *catalog.COLLECTIVES)),
         (("epochs", "target", "seed", "compression", "sync", "baseline"), catalog.TASKS),
         (("overlap",), (*catalog.TASKS, catalog.OVERLAP)),
-        (("model", "batch", "buckets"), (catalog.OVERLAP,)),
+        (("model", "buckets"), (catalog.OVERLAP,)),
+        (("batch",), (catalog.OVERLAP, catalog.BALANCE)),
     ):
         for flag in flags:
             if getattr(options, flag) is not None and benchmark not in takers:
                 raise UsageError(f"--{flag} is for {', '.join(takers)}, not for {benchmark}")
     if benchmark == catalog.OVERLAP and options.backend is not None:
         raise UsageError("overlap sets each contender's backend; pick contenders with --overlap")
+
+    if benchmark == catalog.BALANCE and options.backend is not None:
+        raise UsageError("balance runs on ringway alone, so it takes no --backend")
 
 
 def _refuse_out_of_range(options: Options) -> None:

@@ -92,6 +92,19 @@ class Contest(BaseModel):
     memory: int | None = None  # The peak of live bytes, on the rank where it is highest.
 
 
+class Balance(BaseModel):
+    """One side of the balance benchmark, whose last rank is slowed by sleeping."""
+
+    balanced: bool
+    model: str
+    simulated_slowdown: float
+    measured_slowdown: float  # That rank's work over the others' mean, under the even split.
+    batch_sizes: list[int]  # In the last step.
+    changes: int  # Of the split, since the first step.
+    throughput: float  # Samples a second.
+    speedup: Estimate | None = None  # Over the even split.
+
+
 class Evaluation(BaseModel):
     epoch: int
     seconds: float
@@ -143,6 +156,7 @@ class Record(BaseModel):
     timing: Timing | None = None
     training: Training | None = None
     contest: Contest | None = None
+    balance: Balance | None = None
     ending: Ending | None = None
     watch_share: float | None = None
     id: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern=r"^[0-9a-f]{32}$")

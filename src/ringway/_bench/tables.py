@@ -104,6 +104,34 @@ def contest(comparison: list[Record]) -> Iterable[str]:
     yield " ".join([rounds, *notes])
 
 
+def balance(comparison: list[Record]) -> Iterable[str]:
+    """The balance benchmark's two rows."""
+    table = [["split", "samples", "changes", "step (ms)", "samples/s", "vs even", "#wrong"]]
+    for record in comparison:
+        side, timing = record.balance, record.timing
+        if side is None or timing is None or record.seconds is None:
+            return
+        gain = side.speedup
+        table.append(
+            [
+                "balanced" if side.balanced else "even",
+                "+".join(map(str, side.batch_sizes)),
+                str(side.changes),
+                f"{record.seconds * 1e3:.1f}",
+                f"{side.throughput:.1f}",
+                f"{gain.value:.2f}x ± {gain.margin:.2f}" if gain else "-",
+                str(timing.wrong),
+            ]
+        )
+    yield from _aligned(table)
+    assert side is not None and timing is not None
+    yield (
+        f"Simulated: the last rank sleeps to be {side.simulated_slowdown:g}x slower, and measured "
+        f"{side.measured_slowdown:.2f}x. {len(timing.rounds)} rounds of {timing.calls} steps; "
+        "± gives a 95% interval."
+    )
+
+
 def times_to_target(records: list[Record]) -> Iterable[str]:
     """A task's runs. Those at one setting, of workers and links, are set against each other."""
     settings: dict[tuple[str, str], list[Record]] = {}

@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch._C._distributed_c10d import TCPStore
 
-from ringway._bench import catalog, collectives, ddp_step, events, idx, overlap, training
+from ringway._bench import balance, catalog, collectives, ddp_step, events, idx, overlap, training
 from ringway._bench.plan import Plan
 from ringway._core import ports
 
@@ -22,6 +22,8 @@ def main(plan: Plan) -> None:
         run, default_backend = ddp_step.run, "gloo"
     elif plan.benchmark == catalog.OVERLAP:
         run, default_backend = overlap.run, "gloo"
+    elif plan.benchmark == catalog.BALANCE:
+        run, default_backend = balance.run, "ringway"
     else:
         run, default_backend = collectives.run, "gloo"
 
