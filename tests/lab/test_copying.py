@@ -69,9 +69,14 @@ def test_only_changes_travel_and_a_jobs_own_files_are_never_lost(project):
     assert copy() == (root, ["both", "model.py"])
     found = {name.partition("-")[0]: text for name, text in contents(root).items()}
     assert found == {
-        **{"train.py": "import model", "model.py": "1", "model.py.replaced": "2"},
-        **{"checkpoint": "job", "weights": "trained", "log": "job"},
-        **{"both": "newer", "both.replaced": "job"},
+        "train.py": "import model",
+        "model.py": "1",
+        "model.py.replaced": "2",
+        "checkpoint": "job",
+        "weights": "trained",
+        "log": "job",
+        "both": "newer",
+        "both.replaced": "job",
     }
 
 

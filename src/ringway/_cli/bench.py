@@ -13,7 +13,7 @@ from ringway._core.errors import UsageError
 
 _TASKS = "Tasks"
 _MICRO = "Micro-benchmarks"
-_OVERLAP = "The overlap benchmark"
+_OVERLAP = "The overlap and balance benchmarks"
 
 
 def bench(
@@ -167,7 +167,7 @@ def bench(
         Option(
             metavar="SECONDS",
             help="Time each backend or contender for about so long, at each size.",
-            show_default="0.3, 3 for ddp-step, and 15 for overlap",
+            show_default="0.3, 3 for ddp-step, and 15 for overlap and balance",
             rich_help_panel=_MICRO,
         ),
     ] = None,

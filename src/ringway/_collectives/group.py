@@ -13,6 +13,7 @@ from ringway._collectives import composite, operands, staging, watching
 from ringway._collectives.calls import Call
 from ringway._collectives.composite import Scaling
 from ringway._collectives.dispatch import MOST_PLANS, Dispatcher
+from ringway._collectives.mesh.board import Board
 from ringway._collectives.mesh.build import build
 from ringway._collectives.native import NativeTransport
 from ringway._collectives.operands import Operands, only
@@ -32,14 +33,16 @@ def create(options: Any) -> "Group":
     numbers = list(options.global_ranks_in_group or range(options.group_size))
     timeout = options.timeout.total_seconds()
     store, rank, default = options.store, options.group_rank, not options.global_ranks_in_group
+    # One for both, since a rank that has all its links must still learn that another has given up.
+    board = Board(store, rank, numbers, timeout)
     if default:
-        mesh = build(store, rank, numbers, timeout)
-        watching.begin(store, rank, len(numbers), timeout, probing=True)
+        mesh = build(board)
+        watching.begin(board, probing=True)
         ledger = watching.ledger(options.group_id, numbers)
     else:
         ledger = watching.ledger(options.group_id, numbers)
         with Waiting(ledger.making):
-            mesh = build(store, rank, numbers, timeout)
+            mesh = build(board)
     native = NativeTransport(mesh, numbers, ledger)
     preferred: list[Transport] = []
     if settings.transport() == "mpi":

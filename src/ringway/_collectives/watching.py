@@ -3,9 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-import torch.distributed as dist
-
-from ringway._collectives.mesh.board import Board, host_of
+from ringway._collectives.mesh.board import Board
 from ringway._core import settings
 from ringway._watch import agent, start
 from ringway._watch.ledger import Ledger
@@ -15,17 +13,16 @@ _numbers: Sequence[int] | None = None
 _started = False
 
 
-def begin(store: dist.Store, rank: int, size: int, timeout: float, *, probing: bool) -> None:
+def begin(board: Board, *, probing: bool) -> None:
     """All ranks of a new default group call this."""
     global _numbers, _started
-    _numbers = None
+    _numbers, rank, size = None, board.rank, len(board.numbers)
     if size == 1 or settings.guard() == "off":
         return
-    board = Board(store, rank, range(size), timeout)
     if agent.current and agent.current.size > 1 and not _started:  # It was started through MPI.
         _numbers = board.exchange("number", agent.current.rank)
         return
-    start.together(rank, board.exchange, host_of(store), probing=probing)
+    start.together(rank, board.exchange, board.store_host, probing=probing)
     _numbers, _started = range(size), True
 
 

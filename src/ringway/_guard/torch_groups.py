@@ -17,6 +17,7 @@ import torch
 import torch.distributed as dist
 
 from ringway._collectives import watching
+from ringway._collectives.mesh.board import Board
 from ringway._watch import agent, stacks
 from ringway._watch.ledger import Act, Entry, Ledger, Waiting
 from ringway._watch.messages import ANY, TICK, Kind
@@ -74,7 +75,8 @@ def install() -> None:
     if dist.is_initialized() and type(dist.group.WORLD) is dist.ProcessGroup:
         world = dist.distributed_c10d._world
         store = dist.distributed_c10d._get_default_store()
-        watching.begin(store, dist.get_rank(), dist.get_world_size(), 300, probing=False)
+        board = Board(store, dist.get_rank(), range(dist.get_world_size()), 300)
+        watching.begin(board, probing=False)
         for group, name in world.pg_names.items():
             _ledgers[name] = watching.ledger(name, dist.get_process_group_ranks(group))
 
@@ -97,7 +99,8 @@ def _make_group(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if rank is None or rank < 0 or any(name in given["backend"] for name in ("ringway", "fake")):
         return original(*args, **kwargs)
     if not ranks:
-        watching.begin(given["store"], rank, size, given["timeout"].total_seconds(), probing=False)
+        board = Board(given["store"], rank, range(size), given["timeout"].total_seconds())
+        watching.begin(board, probing=False)
     book = _ledgers[given["group_name"]] = watching.ledger(
         given["group_name"], ranks or range(size)
     )

@@ -29,6 +29,7 @@ class Board:
     ) -> None:
         self.rank = rank
         self.numbers = numbers
+        self.store_host = _host_of(store)
         self._timeout = timeout
         self.waited, self._checked_at = 0.0, time.monotonic()
         # A store can outlive a group, or all ranks, and then holds the notes of earlier ones.
@@ -71,7 +72,7 @@ class Board:
             self._store.compare_set("failure", "", reason)
 
 
-def host_of(store: dist.Store) -> str | None:
+def _host_of(store: dist.Store) -> str | None:
     """The name by which this rank reaches the store, if it does so over TCP."""
     while isinstance(store, dist.PrefixStore):
         store = store.underlying_store

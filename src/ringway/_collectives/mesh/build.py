@@ -11,14 +11,11 @@ import functools
 import resource
 import socket
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass
-
-import torch.distributed as dist
 
 from ringway import _native
 from ringway._collectives.mesh import cards
-from ringway._collectives.mesh.board import Board, host_of
+from ringway._collectives.mesh.board import Board
 from ringway._collectives.mesh.cards import Card
 from ringway._core import addresses, dialing, firewall, handshake, ports, settings
 from ringway._core.errors import JobError
@@ -48,15 +45,14 @@ class _Whereabouts:
     port: int
 
 
-def build(store: dist.Store, rank: int, numbers: Sequence[int], timeout: float) -> Mesh:
-    """Every rank of the group calls this. `numbers` gives them as the whole job counts them."""
-    _allow_files(4 * len(numbers))
-    board = Board(store, rank, numbers, timeout)
-    builder = _Builder(board, host_of(store))
+def build(board: Board) -> Mesh:
+    """Every rank of the group calls this."""
+    _allow_files(4 * len(board.numbers))
+    builder = _Builder(board)
     try:
         return builder.build()
     except BaseException as error:
-        own = f"{builder.card.name(numbers[rank])} could not join the group: {error!r}"
+        own = f"{builder.card.name(board.numbers[board.rank])} could not join the group: {error!r}"
         board.give_up(str(error) if isinstance(error, JobError) else own)
         for link in builder.links.values():
             link.close()
@@ -64,11 +60,11 @@ def build(store: dist.Store, rank: int, numbers: Sequence[int], timeout: float) 
 
 
 class _Builder:
-    def __init__(self, board: Board, store_host: str | None) -> None:
+    def __init__(self, board: Board) -> None:
         self.card = Card.own()
         self._board = board
         self._rank = board.rank
-        self._store_host = store_host
+        self._store_host = board.store_host
         self._tcp_only = settings.transport() == "tcp"
         self._news = threading.Event()
         self._reception = Reception(self.card.key(), self._news.set)
