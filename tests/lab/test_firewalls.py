@@ -61,5 +61,6 @@ def test_without_the_setting_the_cure_begins_with_it(lab, start):
 def test_a_blocked_store_is_named_while_the_ranks_wait_for_it(lab, start):
     lab.firewall("alpha", None)
     waiting = start(**PORTS)
-    waiting.await_output(f"nothing answers beta at {lab.addresses['alpha']}:29500", stream="stderr")
+    waiting.await_output(f"nothing answers at {lab.addresses['alpha']}:29500", stream="stderr")
+    waiting.await_output("beta cannot reach it", stream="stderr")
     waiting.await_output("sudo ufw allow 29500:29599/tcp", stream="stderr")

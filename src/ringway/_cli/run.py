@@ -125,6 +125,7 @@ def run(
     specs = [] if device is None else devices.parse_all(device, "--device")
     variables = dict(map(_variable, env or [])) | _settings(replace, compression)
     seconds = None if grace is None else parse_seconds(grace, "--grace", 0)
+    rate = None if bandwidth is None else parse_bandwidth(bandwidth)
     nodes = _count_hosts(nnodes)
 
     if hosts is not None or hostfile is not None:
@@ -156,7 +157,6 @@ def run(
             f"the script {script!r} does not exist; "
             "put -m before a module, or --no-python before another program"
         )
-    rate = None if bandwidth is None else parse_bandwidth(bandwidth)
     if rdzv_backend not in ("static", "c10d"):
         raise UsageError(f"--rdzv-backend must be static or c10d, not {rdzv_backend!r}")
     if standalone and nodes > 1:

@@ -137,14 +137,10 @@ def _await_store(host: str, port: int, seconds: float) -> None:
         try:
             return socket.create_connection((host, port), 1).close()
         except OSError as error:
-            state = (
-                f"nothing answers {socket.gethostname()} at {host}:{port} "
-                f"({error.strerror or error})"
-            )
+            state = f"nothing answers at {host}:{port} ({error.strerror or error})"
             if host not in ("127.0.0.1", "localhost", "::1"):
-                state += (
-                    f"\nIf rank 0 has started, the way is blocked. {firewall.advice(host, port)}"
-                )
+                blocked = f"If rank 0 has started, {socket.gethostname()} cannot reach it."
+                state += f"\n{blocked} {firewall.advice(host, port)}"
         agent.check()
         if (waited := time.monotonic() - started) > seconds:
             raise JobError(f"rank 0 did not join the group within {seconds:g} s: {state}")
