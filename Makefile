@@ -4,7 +4,7 @@ BIN := .venv/bin
 PARALLEL := -n 2 --dist loadfile
 SOURCES := pyproject.toml constraints.txt CMakeLists.txt $(wildcard native/*)
 
-.PHONY: setup demo lint test test-all system-packages
+.PHONY: setup demo lint test test-all system-packages model
 
 ## Install Ringway and its development tools in .venv. Needs no root.
 setup: .venv/installed
@@ -15,6 +15,14 @@ setup: .venv/installed
 	@# MPICH's files have the same names as Open MPI's, so the tests find it in a folder of its own.
 	$(BIN)/pip install --quiet --ignore-installed --no-warn-script-location --prefix .venv/mpich mpich
 	touch $@
+
+.venv/frameworks: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[frameworks]'
+	touch $@
+
+## Fetch distilgpt2, 350 MB, into Hugging Face's cache. Without it its tests skip, or in CI fail.
+model: .venv/frameworks
+	-$(BIN)/python tests/frameworks/model.py
 
 ## Train on the embedded digits with two ranks, on Ringway and on Gloo.
 demo: setup
@@ -30,7 +38,7 @@ lint: setup
 test: system-packages lint
 	$(BIN)/pytest $(PARALLEL) -m 'not slow'
 
-test-all: system-packages lint
+test-all: system-packages model lint
 	$(BIN)/pytest
 
 system-packages:

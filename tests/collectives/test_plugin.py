@@ -102,7 +102,7 @@ def test_replacing_other_backends_is_said_once(tmp_path):
             """
             import threading
             loaded = sorted(name for name in sys.modules if name.startswith("ringway"))
-            assert len(loaded) <= 9 and "ringway._native" not in loaded, loaded
+            assert len(loaded) <= 10 and "ringway._native" not in loaded, loaded
             assert threading.active_count() == 1
             assert "ringway" not in dist.Backend.default_device_backend_map.values()
             for backend in (None, "cpu:gloo"):

@@ -2,16 +2,13 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch.distributed as dist
 
-from ringway._collectives import patching
+from ringway._collectives import notes, patching
 from ringway._core import settings
-
-_announced = False
 
 
 def install() -> None:
@@ -32,14 +29,9 @@ def _replacing(original: Callable[..., Any], *, when_unnamed: bool) -> Callable[
             return original(*args, **kwargs)
         bound.arguments["backend"] = "ringway"
         made = original(*bound.args, **bound.kwargs)
-        _announce("the default backend" if unnamed else asked)
+        if not notes.mentioned("replace"):
+            what = "the default backend" if unnamed else asked
+            notes.say("replace", f"standing in for {what}, as RINGWAY_REPLACE asks")
         return made
 
     return wrapper
-
-
-def _announce(asked: str) -> None:
-    global _announced
-    if not _announced and dist.get_rank() == 0:
-        print(f"ringway: standing in for {asked}, as RINGWAY_REPLACE asks", file=sys.stderr)
-    _announced = True

@@ -17,6 +17,7 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 
 from ringway._train.checkpoints import trees
+from ringway._train.codecs import attached
 from ringway._train.codecs.hook import HookState
 
 
@@ -47,7 +48,8 @@ def load_state_dict(ddp: DistributedDataParallel, state: Mapping[str, Any], *, o
 
 
 def _hook(ddp: DistributedDataParallel) -> HookState | None:
-    return next((state for _, state in ddp._comm_hooks if isinstance(state, HookState)), None)
+    own = (state for _, state in ddp._comm_hooks if isinstance(state, HookState))
+    return next(own, None) or attached.state_of(ddp)
 
 
 def _restore_layout(ddp: DistributedDataParallel, state: Mapping[str, Any]) -> None:

@@ -1,0 +1,1 @@
+"""Serve scripts that know nothing of Ringway. `import torch` loads this, so keep it light."""

@@ -1,0 +1,1 @@
+from support.fixtures import jobs, nursery  # noqa: F401
