@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import textwrap
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -38,23 +39,32 @@ class Run:
     notes: list[str]
 
 
-def launch(folder, case, launcher, **env):
-    line, packages = CASES[case]
-    script, *args = line.split()
-    assert "ringway" not in (SCRIPTS / script).read_text().lower()
-    for package in packages.split():
+def need(packages):
+    for package in packages:
         if not find_spec(package):
             unavailable(f"{package} is not installed; `make test-all` installs it")
     if "transformers" in packages and not model.is_cached():
         unavailable(f"{model.NAME} is not in the cache; `make test-all` fetches it")
 
+
+def execute(folder, command, **env):
+    """On CPUs, and with no traffic to the hub."""
     ours = ("RINGWAY_", "ACCELERATE_")
     env |= {name: text for name, text in os.environ.items() if not name.startswith(ours)}
     env |= {"HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
     env |= {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-    command = [*launcher, HERE / "counted.py", SCRIPTS / script, *args]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    print(done.stdout)
     assert done.returncode == 0, done.stderr
+    return done
+
+
+def launch(folder, case, launcher, **env):
+    line, packages = CASES[case]
+    script, *args = line.split()
+    assert "ringway" not in (SCRIPTS / script).read_text().lower()
+    need(packages.split())
+    done = execute(folder, [*launcher, HERE / "counted.py", SCRIPTS / script, *args], **env)
 
     (result,) = map(json.loads, re.findall(r'\{"losses".*', done.stdout))
     counts = json.loads((folder / "counts-1.json").read_text())
@@ -103,3 +113,18 @@ def test_the_variables_work_under_torchrun(tmp_path):
         tmp_path, "accelerate", TORCHRUN, RINGWAY_REPLACE="gloo", RINGWAY_COMPRESSION="bf16"
     )
     assert run.gradient_bytes / 2 <= run.sent < run.gradient_bytes / 1.9
+
+
+def test_accelerate_joins_the_ranks_on_cpus_unless_it_is_told_not_to(tmp_path):
+    need(["accelerate"])
+    source = """
+        import os, accelerate, torch.distributed as dist
+        os.environ["ACCELERATE_USE_CPU"] = "false"
+        assert accelerate.PartialState().num_processes == 1 and not dist.is_initialized()
+        accelerate.PartialState._reset_state()
+        del os.environ["ACCELERATE_USE_CPU"]
+        print(accelerate.PartialState(backend="nccl").distributed_type.value, dist.get_backend())
+    """
+    (tmp_path / "job.py").write_text(textwrap.dedent(source))
+    done = execute(tmp_path, [*RINGWAY_RUN, "--replace", "job.py"])
+    assert done.stdout.count("MULTI_CPU ringway") == 2

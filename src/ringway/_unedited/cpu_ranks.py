@@ -33,7 +33,8 @@ def _adapt_accelerate(module: ModuleType) -> None:
     @functools.wraps(original)
     def __init__(state: Any, cpu: bool = False, **options: Any) -> None:
         if (
-            not (cpu or state.initialized or "ACCELERATE_USE_CPU" in os.environ)
+            not (cpu or state.initialized)
+            and module.parse_flag_from_env("ACCELERATE_USE_CPU", True)
             and _count("WORLD_SIZE") > 1
             and state.default_device.type == "cpu"
             and not module.is_torch_xla_available()
