@@ -211,3 +211,23 @@ def test_a_setting_that_cannot_be_read_is_refused_by_name(ranks):
             stock()
 
     ranks.run(body)
+
+
+def test_parallelize_takes_the_setting_as_its_default(ranks):
+    def found(**options):
+        model = network()
+        optimizer = torch.optim.SGD(model.parameters())
+        return gradients(ringway.parallelize(model, optimizer, **options)[0])
+
+    def body(rank):
+        with setting(""):
+            compressed, exact, own = found(compression=CODEC), found(), found(sync="local:8")
+        assert not torch.equal(compressed, exact)
+        with saying(USED):
+            assert torch.equal(found(), compressed)
+        with saying(UNUSED.format("parallelize was given compression='none'")):
+            assert torch.equal(found(compression="none"), exact)
+        with saying(UNUSED.format("parallelize averages weights, with sync local:8")):
+            assert torch.equal(found(sync="local:8"), own)
+
+    ranks.run(body)

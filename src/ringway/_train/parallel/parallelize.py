@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 from ringway._core import methods
 from ringway._core.errors import UsageError
 from ringway._train import codecs, world
+from ringway._train.codecs import attached
 from ringway._train.parallel import agreement, balancing, optimizers, updates, wire
 from ringway._train.parallel.full import Crossing
 from ringway._train.parallel.gradients import Overlapped, Sequential
@@ -55,7 +56,8 @@ def parallelize(
         overlap: When gradients travel. "backward": during the backward pass. "full": also during
             the next forward pass. "none": after the backward pass. These three give the same
             bits. "stale": during the whole next step, so that gradients are one step old.
-        compression: "bf16", "fp16", "int8", "topk:SHARE", "sign" or "powersgd:RANK".
+        compression: "bf16", "fp16", "int8", "topk:SHARE", "sign", "powersgd:RANK" or "none". By
+            default what RINGWAY_COMPRESSION says, if anything.
         sync: "allreduce" averages gradients. "local:STEPS" averages the weights of all ranks every
             so many steps, and "neighbours" those of a rank's two neighbours after each.
         balance: The Sharder that deals this model's batches. Faster ranks then get more of each
@@ -77,7 +79,7 @@ def parallelize(
     if (group := world.join(process_group)) is None:
         replica = Replica(module)
     else:
-        line = wire.lend(group)
+        line, codec = wire.lend(group), attached.for_parallelize(compression, how)
         options = {"overlap": overlap, "compression": codec, "sync": how}
         spelt = [f"{name} {value}" for name, value in options.items()]
         spelt.append(f"broadcast_buffers={bool(broadcast_buffers)}")
