@@ -1,8 +1,10 @@
 """`ringway run`: start a script's ranks, on this host or on several. It takes torchrun's flags."""
 
+import dataclasses
 import os
 import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,6 +25,95 @@ CONTEXT = {
 }
 
 _HOSTS = "Several hosts, each with a command of its own (torchrun's flags)"
+
+
+@dataclass(frozen=True)
+class _Program:
+    """What each rank runs."""
+
+    script: str
+    args: list[str]
+    module: bool
+    no_python: bool
+
+    def __post_init__(self) -> None:
+        if self.module and self.no_python:
+            raise UsageError("-m runs a Python module, so it cannot go with --no-python")
+
+    def refuse_if_missing(self) -> None:
+        if not (self.module or self.no_python or Path(self.script).exists()):
+            raise UsageError(
+                f"the script {self.script!r} does not exist; "
+                "put -m before a module, or --no-python before another program"
+            )
+
+    def portable(self, *, always: bool) -> "_Program":
+        """With a path from the working directory, which may lie elsewhere on another host."""
+        path = Path(self.script)
+        if path.is_absolute() and (always or path.is_relative_to(Path.cwd())):
+            return dataclasses.replace(self, script=f".{os.sep}{os.path.relpath(path)}")
+        return self
+
+    def command(self) -> list[str]:
+        target = [*["-m"] * self.module, self.script, *self.args]
+        if self.no_python:
+            return target
+        if python := os.environ.get("PYTHON_EXEC"):  # It may not have Ringway.
+            return [python, *target]
+        from ringway._guard import script
+
+        return script.command(None, target)
+
+
+@dataclass(frozen=True)
+class _Work:
+    """What the flags ask for, wherever it runs."""
+
+    program: _Program
+    ranks: str
+    devices: list[devices.Spec]
+    env: dict[str, str]
+    grace: float | None
+    bandwidth: int | None
+    max_restarts: int
+
+
+@dataclass(frozen=True)
+class _Meeting:
+    """torchrun's flags for hosts that have a command each."""
+
+    nodes: int
+    node_rank: int
+    address: str | None
+    port: int | None
+    backend: str
+    endpoint: str | None
+    run_id: str | None
+    standalone: bool
+
+    def refuse_with_hosts(self) -> None:
+        given = (self.node_rank, self.address, self.port, self.endpoint, self.run_id)
+        if self.nodes > 1 or any(given):
+            raise UsageError(
+                "--hosts places the ranks and finds the addresses by itself, so leave out "
+                "--nnodes, --node-rank, --master-* and --rdzv-*"
+            )
+
+    def store(self) -> tuple[str | None, int | None]:
+        """Its address and port, as far as they are given."""
+        if self.backend not in ("static", "c10d"):
+            raise UsageError(f"--rdzv-backend must be static or c10d, not {self.backend!r}")
+        if self.standalone and self.nodes > 1:
+            raise UsageError(
+                f"--standalone means one host, so --nnodes must be 1, not {self.nodes}"
+            )
+        if self.standalone or (self.nodes == 1 and self.backend == "c10d"):
+            return None, None
+        address, port = _split_endpoint(self.endpoint) if self.endpoint else (self.address, None)
+        port = self.port if port is None else port
+        if self.nodes > 1 and port == 0:
+            raise UsageError("several hosts need a port that they all know, so it cannot be 0")
+        return address.strip("[]") if address else None, port or None
 
 
 def _torchrun(name: str, *short: str, help: str, metavar: str | None = None) -> Any:
@@ -119,71 +210,60 @@ def run(
 
     if settings.transport() == "mpi":
         raise UsageError("with RINGWAY_TRANSPORT=mpi, start the ranks with mpiexec")
-    if module and no_python:
-        raise UsageError("-m runs a Python module, so it cannot go with --no-python")
-    command = [script, *(args or [])]
-    specs = [] if device is None else devices.parse_all(device, "--device")
-    variables = dict(map(_variable, env or [])) | _settings(replace, compression)
-    seconds = None if grace is None else parse_seconds(grace, "--grace", 0)
-    rate = None if bandwidth is None else parse_bandwidth(bandwidth)
+    work = _Work(
+        _Program(script, args or [], module=module, no_python=no_python),
+        ranks,
+        devices=[] if device is None else devices.parse_all(device, "--device"),
+        env=dict(map(_variable, env or [])) | _settings(replace, compression),
+        grace=None if grace is None else parse_seconds(grace, "--grace", 0),
+        bandwidth=None if bandwidth is None else parse_bandwidth(bandwidth),
+        max_restarts=max_restarts,
+    )
     nodes = _count_hosts(nnodes)
-
+    meeting = _Meeting(
+        nodes, node_rank, master_addr, master_port, rdzv_backend, rdzv_endpoint, rdzv_id, standalone
+    )
     if hosts is not None or hostfile is not None:
-        from ringway._launch.lab.conductor import run_on_hosts
-        from ringway._launch.lab.hosts import read
-        from ringway._launch.lab.messages import Order
-
-        if bandwidth is not None:
-            raise UsageError("--bandwidth imitates hosts on this one, so it cannot go with --hosts")
-        if nodes > 1 or any((node_rank, master_addr, master_port, rdzv_endpoint, rdzv_id)):
-            raise UsageError(
-                "--hosts places the ranks and finds the addresses by itself, so leave out "
-                "--nnodes, --node-rank, --master-* and --rdzv-*"
-            )
-        if not module:
-            command[0] = _portable(script, always=copy)
-        program = _program(command, module=module, no_python=no_python)
-        ours = program[0] == sys.executable and not no_python
-        words = list(map(os.fsencode, program[ours:]))
-        order = Order(words, ours, ranks, specs, seconds, max_restarts)
-        target = [*["-m"] * module, *["--no-python"] * no_python, command[0]]
-        status = run_on_hosts(read(hosts, hostfile), order, variables, target=target, copy=copy)
-        raise typer.Exit(status)
-
+        meeting.refuse_with_hosts()
+        raise typer.Exit(_run_on_hosts(work, hosts, hostfile, copy=copy))
     if copy:
         raise UsageError("--copy sends the script's folder to other hosts, so it needs --hosts")
-    if not (module or no_python or Path(script).exists()):
-        raise UsageError(
-            f"the script {script!r} does not exist; "
-            "put -m before a module, or --no-python before another program"
-        )
-    if rdzv_backend not in ("static", "c10d"):
-        raise UsageError(f"--rdzv-backend must be static or c10d, not {rdzv_backend!r}")
-    if standalone and nodes > 1:
-        raise UsageError(f"--standalone means one host, so --nnodes must be 1, not {nnodes}")
-    if standalone or (nodes == 1 and rdzv_backend == "c10d"):
-        master_addr = master_port = None
-    elif rdzv_endpoint:
-        master_addr, port = _split_endpoint(rdzv_endpoint)
-        master_port = master_port if port is None else port
-    if nodes > 1 and master_port == 0:
-        raise UsageError("several hosts need a port that they all know, so it cannot be 0")
+    raise typer.Exit(run_job(_local_job(work, meeting)))
 
-    job = Job(
-        _program(command, module=module, no_python=no_python),
-        count_ranks(ranks),
-        bandwidth=rate,
-        env=variables,
-        devices=specs,
-        grace=seconds,
-        max_restarts=max_restarts,
-        hosts=nodes,
-        host_index=node_rank if rdzv_backend == "static" else None,
-        store_address=master_addr.strip("[]") if master_addr else None,
-        store_port=master_port or None,
-        run_id=rdzv_id,
+
+def _local_job(work: _Work, meeting: _Meeting) -> Job:
+    work.program.refuse_if_missing()
+    address, port = meeting.store()
+    return Job(
+        work.program.command(),
+        count_ranks(work.ranks),
+        bandwidth=work.bandwidth,
+        env=work.env,
+        devices=work.devices,
+        grace=work.grace,
+        max_restarts=work.max_restarts,
+        hosts=meeting.nodes,
+        host_index=meeting.node_rank if meeting.backend == "static" else None,
+        store_address=address,
+        store_port=port,
+        run_id=meeting.run_id,
     )
-    raise typer.Exit(run_job(job))
+
+
+def _run_on_hosts(work: _Work, hosts: str | None, hostfile: Path | None, *, copy: bool) -> int:
+    from ringway._launch.lab.conductor import run_on_hosts
+    from ringway._launch.lab.hosts import read
+    from ringway._launch.lab.messages import Order
+
+    if work.bandwidth is not None:
+        raise UsageError("--bandwidth imitates hosts on this one, so it cannot go with --hosts")
+    program = work.program.portable(always=copy)
+    command = program.command()
+    ours = command[0] == sys.executable and not program.no_python
+    words = list(map(os.fsencode, command[ours:]))
+    order = Order(words, ours, work.ranks, work.devices, work.grace, work.max_restarts)
+    target = [*["-m"] * program.module, *["--no-python"] * program.no_python, program.script]
+    return run_on_hosts(read(hosts, hostfile), order, work.env, target=target, copy=copy)
 
 
 def _settings(replace: bool, compression: str | None) -> dict[str, str]:
@@ -202,25 +282,6 @@ def _variable(text: str) -> tuple[str, str]:
     if not equals and name not in os.environ:
         raise UsageError(f"--env {name} passes on a variable, but that one is not exported")
     return name, value if equals else os.environ[name]
-
-
-def _portable(script: str, *, always: bool) -> str:
-    """A path from the working directory, which may lie elsewhere on another host."""
-    path = Path(script)
-    if path.is_absolute() and (always or path.is_relative_to(Path.cwd())):
-        return f".{os.sep}{os.path.relpath(path)}"
-    return script
-
-
-def _program(command: list[str], *, module: bool, no_python: bool) -> list[str]:
-    if no_python:
-        return command
-    target = ["-m", *command] if module else command
-    if python := os.environ.get("PYTHON_EXEC"):  # It may not have Ringway.
-        return [python, *target]
-    from ringway._guard import script
-
-    return script.command(None, target)
 
 
 def _count_hosts(text: str) -> int:
