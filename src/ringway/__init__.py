@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ringway._bench.task import Task
+    from ringway._bench.tracker import Tracker
     from ringway._core.errors import JobError
     from ringway._guard.guard import guard
     from ringway._train.batch_norm import sync_batch_norm
@@ -22,6 +24,8 @@ __all__ = [
     "Checkpointer",
     "JobError",
     "Sharder",
+    "Task",
+    "Tracker",
     "compression_hook",
     "device",
     "evaluate",
@@ -34,6 +38,8 @@ _HOMES = {
     "Checkpointer": "ringway._train.checkpoints.checkpointer",
     "JobError": "ringway._core.errors",
     "Sharder": "ringway._train.sharding",
+    "Task": "ringway._bench.task",
+    "Tracker": "ringway._bench.tracker",
     "compression_hook": "ringway._train.codecs.hook",
     "device": "ringway._train.device",
     "evaluate": "ringway._train.evaluation",

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from ringway._bench import catalog, mpi, tables
-from ringway._bench.options import Options, make_plans, parse_sizes
+from ringway._bench.options import Options
+from ringway._bench.planning import make_plans, parse_sizes
 from ringway._core.errors import UsageError
 
 MIB = 2**20
@@ -137,7 +138,7 @@ def test_the_transport_flag_overrides_the_variable(monkeypatch):
         ("digits", {"workers": "2,65"}, "from 1 to 64"),
         ("digits", {"workers": "two"}, "not 'two'"),
         ("digits", {"workers": "9" * 5000}, "from 1 to 64"),
-        ("digits", {"backend": "nccl"}, "not 'nccl'"),
+        ("digits", {"backend": "nccl"}, "needs --device cuda"),
         ("digits", {"backend": "mpi4py"}, "needs ringway or gloo"),
         ("digits", {"transport": "pigeon"}, "--transport must be one of"),
         ("digits", {"sizes": "8"}, "not for digits"),
@@ -153,14 +154,14 @@ def test_the_transport_flag_overrides_the_variable(monkeypatch):
         ("digits", {"sync": "local", "compression": "int8"}, "with compression int8"),
         ("digits", {"overlap": "flat", "compression": "none,int8"}, "flat takes no --compression"),
         ("digits", {"baseline": "gloo"}, "--baseline must be one of"),
-        ("digits", {"batch": 8}, "--batch is for overlap"),
+        ("allreduce", {"batch": "8"}, "--batch is for tasks, overlap"),
         ("ddp-step", {"overlap": "full"}, "not for ddp-step"),
         ("overlap", {"workers": "1,2"}, "at least 2 workers"),
         ("overlap", {"backend": "gloo"}, "pick contenders with --overlap"),
         ("overlap", {"compression": "int8"}, "not for overlap"),
         ("overlap", {"model": "resnet"}, "--model must be one of convnet, transformer"),
-        ("overlap", {"batch": 0}, "--batch must be from 1"),
-        ("overlap", {"batch": 4096, "workers": "64"}, "or a smaller --batch"),
+        ("overlap", {"batch": "0"}, "--batch must list numbers from 1"),
+        ("overlap", {"batch": "4096", "workers": "64"}, "or a smaller --batch"),
         ("overlap", {"buckets": "1,25"}, "such as 1MiB"),
         ("overlap", {"buckets": "8M-1M"}, "--buckets must be from"),
         ("overlap", {"buckets": "1M", "overlap": "ddp"}, "--buckets is for ddp-tuned"),

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from ringway._bench import records, tables
+from ringway._bench import records, task_tables
 from ringway._core.errors import UsageError
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -45,13 +45,13 @@ def test_runs_that_differ_in_method_get_a_row_each_and_only_the_columns_that_say
     run = records.load(FORMAT_1 / "task.json")
     same = {"status": "reached", "compression": "none", "sync": "allreduce"}
     runs = [
-        run.model_copy(update=same | changes)
+        run.model_copy(update=same | changes | {"id": changes["backend"]})
         for changes in [
             {"backend": "ringway", "overlap": "full", "compression": "int8", "seconds": 2.0},
             {"backend": "gloo", "overlap": "ddp", "seconds": 9.0},
         ]
     ]
-    _, heading, ours, baseline = map(str.split, tables.times_to_target(runs))
+    _, heading, ours, baseline = map(str.split, task_tables.times_to_target(runs))
     assert heading[2:] == ["backend", "overlap", "compression", "time", "vs", "last"]
     assert (ours[2:5], ours[-1]) == (["ringway", "full", "int8"], "4.50x")
     assert (baseline[2:5], baseline[-1]) == (["gloo", "ddp", "none"], "-")
@@ -60,7 +60,7 @@ def test_runs_that_differ_in_method_get_a_row_each_and_only_the_columns_that_say
 def test_only_runs_that_reached_the_target_get_a_ratio():
     run = records.load(FORMAT_1 / "task.json")
     runs = [
-        run.model_copy(update={"workers": n, "backend": backend, "seconds": s, "status": status})
+        run.ended(id=f"{n}{backend}", workers=n, backend=backend, seconds=s, status=status)
         for n, backend, s, status in [
             (2, "ringway", 2.0, "reached"),
             (2, "gloo", 5.0, "reached"),
@@ -68,7 +68,7 @@ def test_only_runs_that_reached_the_target_get_a_ratio():
             (4, "gloo", 5.0, "reached"),
         ]
     ]
-    _, heading, two, four = tables.times_to_target(runs)
+    _, heading, two, four = task_tables.times_to_target(runs)
     assert heading.split() == ["workers", "links", "ringway", "gloo", "vs", "gloo"]
     assert two.endswith(" 2.50x")
     assert "missed in 2.00 s" in four

@@ -11,8 +11,8 @@ import torch
 from support import tools
 
 from ringway._bench import idx, records, tables
-from ringway._bench.tasks import TASKS
-from ringway._bench.training import deal
+from ringway._bench.loading import built_in
+from ringway._bench.task import deal
 
 
 def test_digits_is_the_default_and_backends_train_it_alike(bench, tmp_path):
@@ -39,10 +39,13 @@ def test_a_codec_against_a_baseline(bench, tmp_path):
         ("ringway", "full", "int8", "allreduce", "reached"),
         ("gloo", "flat", "none", "allreduce", "reached"),
     ]
-    weights = sum(parameter.numel() for parameter in TASKS["digits"].model().parameters())
+    weights = sum(
+        parameter.numel() for parameter in built_in("digits", light=False).model().parameters()
+    )
     assert weights < ours.bytes_sent < 2 * weights
     assert ours.split.compute > 0
-    assert (theirs.split, theirs.bytes_sent) == (None, None)
+    assert theirs.split is None
+    assert theirs.bytes_sent == pytest.approx(4 * weights, rel=0.01)
 
     _, heading, first, last = done.stdout.strip().splitlines()
     assert heading.split()[:6] == ["workers", "links", "backend", "overlap", "compression", "time"]
@@ -129,13 +132,15 @@ def test_evaluation_scores_each_sample_once_on_uneven_shards_with_rank_0s_buffer
     script = tmp_path / "evaluate.py"
     script.write_text(
         "import torch, torch.distributed as dist\n"
-        "from ringway._bench import tasks, training\n"
+        "from ringway._bench import loading, training\n"
         "dist.init_process_group('gloo')\n"
         "guesses = torch.eye(2)[torch.arange(1003) % 2]\n"
-        "held_out = tasks.Samples(guesses, torch.zeros(1003).long())\n"
+        "held_out = torch.utils.data.TensorDataset(guesses, torch.zeros(1003).long())\n"
         "model = torch.nn.BatchNorm1d(2)\n"
         "model.running_mean[1] = 5 * dist.get_rank()\n"
-        "quality = training.evaluate(tasks.TASKS['digits'], model, held_out)\n"
+        "task = loading.built_in('digits', light=False)\n"
+        "task.rank, task.workers = dist.get_rank(), 2\n"
+        "quality = training.evaluate(task, model, held_out)\n"
         "assert quality == 502 / 1003, quality\n"
         "dist.barrier()\n"
         "dist.destroy_process_group()\n"
@@ -152,19 +157,23 @@ def fashion_mnist():
 
 
 def test_fashion_mnist_is_the_published_data(fashion_mnist):
-    training, held_out = TASKS["fashion-mnist"].data(fashion_mnist)
-    assert training.inputs.shape == (60_000, 784)
-    assert (training.inputs.min(), training.inputs.max()) == (0, 1)
-    assert held_out.labels.bincount().tolist() == [1000] * 10
+    training, held_out = built_in("fashion-mnist", light=False).data(fashion_mnist)
+    assert training.tensors[0].shape == (60_000, 784)
+    assert (training.tensors[0].min(), training.tensors[0].max()) == (0, 1)
+    assert held_out.tensors[1].bincount().tolist() == [1000] * 10
 
 
 def test_the_convnet_sees_the_same_images_with_a_margin(fashion_mnist):
     (_, plain), (_, padded) = (
-        TASKS[name].data(fashion_mnist) for name in ("fashion-mnist", "fashion-mnist-convnet")
+        built_in(name, light=False).data(fashion_mnist)
+        for name in ("fashion-mnist", "fashion-mnist-convnet")
     )
-    assert torch.equal(padded.inputs[:, 0, 2:30, 2:30].flatten(1), plain.inputs)
-    assert padded.inputs.count_nonzero() == plain.inputs.count_nonzero()
-    assert TASKS["fashion-mnist-convnet"].model()(padded.inputs[:2]).shape == (2, 10)
+    assert torch.equal(padded.tensors[0][:, 0, 2:30, 2:30].flatten(1), plain.tensors[0])
+    assert padded.tensors[0].count_nonzero() == plain.tensors[0].count_nonzero()
+    assert built_in("fashion-mnist-convnet", light=False).model()(padded.tensors[0][:2]).shape == (
+        2,
+        10,
+    )
 
 
 @pytest.mark.slow
@@ -181,7 +190,9 @@ def test_the_convnet_learns_alike_with_and_without_overlap(bench, sabotage, fash
 
 
 def test_the_convnets_rate_peaks_a_fifth_into_an_epoch():
-    rates = [TASKS["fashion-mnist-convnet"].rate(step, 10) for step in range(10)]
+    rates = [
+        built_in("fashion-mnist-convnet", light=False).rate(step, 10, []) for step in range(10)
+    ]
     assert rates == pytest.approx([0.5, 1, *(eighths / 8 for eighths in range(8, 0, -1))])
 
 

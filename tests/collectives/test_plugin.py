@@ -131,6 +131,8 @@ def test_the_public_surface():
         "Checkpointer",
         "JobError",
         "Sharder",
+        "Task",
+        "Tracker",
         "compression_hook",
         "device",
         "evaluate",

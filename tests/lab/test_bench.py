@@ -38,7 +38,7 @@ def test_a_sweep_of_a_task_over_hosts(lab, desk):
 
 
 def test_workers_are_dealt_among_the_hosts():
-    lab = Lab(read("a:1,b:3,c:2", None), print)
+    lab = Lab(read("a:1,b:3,c:2", None))
     assert lab.usual_workers == 6
     assert lab.place(2) == {"a": 1, "b": 1}
     assert lab.place(5) == {"a": 1, "b": 2, "c": 2}

@@ -3,8 +3,9 @@
 import os
 import select
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
+from time import perf_counter
 
 import torch
 import torch.distributed as dist
@@ -14,6 +15,10 @@ from ringway._bench.peers import Call
 from ringway._core import ports
 from ringway._core.addresses import route
 from ringway._core.errors import JobError
+from ringway._train.peers import Peers
+
+_FIRST_PROBE, _LARGEST_PROBE = 2**16, 2**25  # Bytes.
+_PROBE_SECONDS = 0.15  # Long enough to hide a shaper's burst.
 
 
 class BareTcp:
@@ -42,6 +47,18 @@ class BareTcp:
         )
         return partial(self._exchange, send, receive)
 
+    def close(self) -> None:
+        self._outgoing.close()
+        self._incoming.close()
+
+    def time(self, size: int) -> float:
+        """The seconds in which every rank streams so many bytes."""
+        send, receive = memoryview(bytes(size)), memoryview(bytearray(size))
+        dist.barrier()
+        start = perf_counter()
+        self._exchange(send, receive)
+        return max(Peers().gather(perf_counter() - start))
+
     def _pass_token(self) -> None:
         for _ in range(self._workers - 1):
             self._exchange(memoryview(b"."), memoryview(bytearray(1)))
@@ -59,6 +76,15 @@ class BareTcp:
                     if not received:
                         raise JobError(f"rank {self._before} closed its bare TCP connection")
                     receive = receive[received:]
+
+
+def bandwidth() -> int:
+    """Bits a second of payload on the ring's slowest link. All ranks call this together."""
+    with closing(BareTcp()) as ring:
+        size = _FIRST_PROBE
+        while (seconds := ring.time(size)) < _PROBE_SECONDS and size < _LARGEST_PROBE:
+            size *= 2
+    return round(8 * size / seconds)
 
 
 def _accept_from(listener: socket.socket, address: tuple[str, int]) -> socket.socket:

@@ -6,7 +6,13 @@ from typing import NamedTuple
 from ringway._core import methods
 from ringway._core.errors import UsageError
 
-TASKS = ("digits", "mnist", "fashion-mnist", "fashion-mnist-convnet")
+# Each built-in task, and the module of `tasks` whose TASKS makes it.
+TASKS = {
+    "digits": "images",
+    "mnist": "images",
+    "fashion-mnist": "images",
+    "fashion-mnist-convnet": "images",
+}
 DDP_STEP = "ddp-step"
 OVERLAP = "overlap"
 BALANCE = "balance"
@@ -27,7 +33,7 @@ OF_THE_WATCH = ("failures", "watch-cost")
 BENCHMARKS = (*TASKS, DDP_STEP, OVERLAP, BALANCE, *COLLECTIVES, *OF_THE_WATCH)
 
 TORCH_BACKENDS = ("ringway", "gloo")
-BACKENDS = (*TORCH_BACKENDS, "mpi4py", "tcp")
+BACKENDS = (*TORCH_BACKENDS, "nccl", "mpi4py", "tcp")
 
 FLOOR, FLAT, DDP, TUNED_DDP = "floor", "flat", "ddp", "ddp-tuned"
 OVERLAPS = (DDP, FLAT, *methods.OVERLAPS)  # For a task.
@@ -85,8 +91,12 @@ def resolve_all(text: str, names: Iterable[str], what: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(resolve(item, names, what) for item in text.split(",")))
 
 
-def data_set(task: str) -> str:
-    return task.removesuffix("-convnet")
+def is_task_file(benchmark: str) -> bool:
+    return benchmark.lower().endswith(".py")
+
+
+def is_task(benchmark: str) -> bool:
+    return benchmark in TASKS or is_task_file(benchmark)
 
 
 def _bare(name: str) -> str:

@@ -14,7 +14,7 @@ from ringway._bench.models import MNIST_WIDTHS, mlp
 from ringway._bench.peers import TorchPeer
 from ringway._bench.plan import Plan
 from ringway._bench.rounds import Trial, compare
-from ringway._bench.tasks import Samples
+from ringway._bench.workloads import Samples
 
 _BATCH = 32
 _DISTINCT_BATCHES = 16

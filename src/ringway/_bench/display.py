@@ -9,8 +9,8 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
-from ringway._bench import catalog, tables
-from ringway._bench.events import Progress
+from ringway._bench import catalog, tables, task_tables
+from ringway._bench.events import Progress, Pulse
 from ringway._bench.plan import Plan
 from ringway._bench.records import Record
 
@@ -30,7 +30,7 @@ class Display:
         self._headed = False
         self._console = Console(stderr=True)
         self._bar = progress.Progress(
-            progress.TextColumn("{task.description}"),
+            progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=None),
             progress.TextColumn("{task.fields[state]}"),
             console=self._console,
@@ -48,21 +48,27 @@ class Display:
     ) -> None:
         self._stop_bar()
         if self._runs and kind is None and not self._as_json:
-            print("", *tables.times_to_target(self._runs), sep="\n", flush=True)
+            print("", *task_tables.times_to_target(self._runs), sep="\n", flush=True)
 
-    def started(self, plan: Plan) -> None:
+    def started(self, plan: Plan, place: int, jobs: int) -> None:
         self._plan, self._printed, self._headed = plan, -math.inf, False
         names = plan.contenders or [tables.label(name, plan.way) for name in plan.backends]
-        self.note(f"{tables.title(plan)}: {', '.join(names)}")
+        count = f"[{place + 1}/{jobs}] " if jobs > 1 else ""
+        self.note(f"{count}{tables.title(plan)}: {', '.join(names)}")
         # Nothing is drawn during a micro-benchmark, which drawing would disturb.
-        if plan.benchmark in catalog.TASKS and self._console.is_interactive:
+        if plan.recipe and self._console.is_interactive:
             self._bar.update(
                 self._row, description=names[0], total=1, completed=0, state="starting"
             )
             self._bar.start()
 
-    def progressed(self, at: Progress) -> None:
-        quality = "" if at.quality is None else f", {at.quality:.2%} of {at.target:.2%}"
+    def progressed(self, at: Progress | Pulse) -> None:
+        if isinstance(at, Pulse) or not (recipe := self._plan.recipe):
+            return
+        quality = ""
+        if at.quality is not None:
+            shown = (task_tables.quality(value, recipe) for value in (at.quality, at.target))
+            quality = ", {} for a target of {}".format(*shown)
         state = f"epoch {at.epoch}, step {at.step}/{at.steps}, {at.seconds:.1f} s{quality}"
         if self._bar.live.is_started:
             self._bar.update(self._row, total=at.steps, completed=at.step, state=state)
@@ -72,16 +78,19 @@ class Display:
 
     def recorded(self, comparison: list[Record]) -> None:
         self._stop_bar()
-        if self._plan.benchmark in catalog.TASKS:
+        if self._plan.recipe:
             self._runs += comparison
         for record in comparison:
             if record.error:
                 self.note(f"  {tables.label(record.backend, record)} failed: {record.error}")
             elif record.training:
-                self.note(f"  {record.status}: {record.quality:.2%} after {record.seconds:.2f} s")
+                result = record.verdict or task_tables.quality(record.quality, record.recipe)
+                self.note(f"  {record.status}: {result} after {record.seconds:.2f} s")
 
         if self._as_json:
             print(*(record.model_dump_json() for record in comparison), sep="\n", flush=True)
+        elif self._plan.recipe:
+            return
         elif table := _WHOLE_TABLES.get(self._plan.benchmark):
             if rows := list(table(comparison)):
                 print("", tables.title(self._plan), *rows, sep="\n", flush=True)
@@ -90,6 +99,11 @@ class Display:
                 self._headed = True
                 print(f"\n{tables.title(self._plan)}\n{tables.heading(self._plan)}")
             print(*rows, sep="\n", flush=True)
+
+    def resumed(self, earlier: list[Record]) -> None:
+        self._runs += [record for record in earlier if record.recipe]
+        for record in earlier if self._as_json else ():
+            print(record.model_dump_json(), flush=True)
 
     def note(self, text: str) -> None:
         if self._bar.live.is_started:

@@ -1,4 +1,6 @@
-"""How rank 0 tells the command what happened: marked lines of JSON on its stdout."""
+"""How ranks tell the command what happened: marked lines of JSON on their stdout."""
+
+import sys
 
 from pydantic import BaseModel, TypeAdapter
 
@@ -16,6 +18,23 @@ class Progress(BaseModel):
     seconds: float
     quality: float | None  # At the latest evaluation.
     target: float
+    loss: float | None = None  # Rank 0's, in this step.
+
+
+class Pulse(BaseModel):
+    """What a rank has used so far. Each sends its own, about once a second of training."""
+
+    rank: int
+    seconds: float
+    cpu_seconds: float
+    memory: int  # Resident now.
+    bytes_sent: int | None
+
+
+class Draft(BaseModel):
+    """What is known of a task's run so far, which is recorded if the job then fails."""
+
+    record: Record
 
 
 class Note(BaseModel):
@@ -30,12 +49,13 @@ class Result(BaseModel):
     records: list[Record]
 
 
-Event = Progress | Note | Result
+Event = Progress | Pulse | Draft | Note | Result
 _ADAPTER: TypeAdapter[Event] = TypeAdapter(Event)
 
 
 def emit(event: Event) -> None:
-    print(_MARK + event.model_dump_json(), flush=True)
+    sys.stdout.write(f"{_MARK}{event.model_dump_json()}\n")
+    sys.stdout.flush()
 
 
 def parse(line: str) -> Event | None:

@@ -14,7 +14,6 @@ import platformdirs
 import pooch
 from numpy.typing import NDArray
 
-from ringway._bench import catalog
 from ringway._core.errors import UsageError
 
 FILES = (
@@ -68,7 +67,7 @@ DATA_SETS = {
 
 def locate_for(benchmark: str, data_dir: Path | None, note: Callable[[str], None]) -> Path | None:
     """As `locate`, or None for a benchmark that reads no files."""
-    data_set = DATA_SETS.get(catalog.data_set(benchmark))
+    data_set = DATA_SETS.get(benchmark)
     return locate(data_set, data_dir, note) if data_set else None
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ringway._bench import catalog
 from ringway._bench.plan import Plan
+from ringway._core import devices
 from ringway._core.errors import UsageError
 from ringway._launch.job import Job
 from ringway._launch.lab.conductor import run_on_hosts
@@ -21,11 +22,9 @@ from ringway._launch.lab.survey import Survey
 class Lab:
     """What the hosts mean for a sweep's plans."""
 
-    def __init__(self, hosts: Sequence[Host], note: Callable[[str], None]) -> None:
-        self._hosts = hosts
+    def __init__(self, hosts: Sequence[Host], *, copy: bool = False) -> None:
+        self._hosts, self._copy = hosts, copy
         self.usual_workers = sum(host.own_ranks or 1 for host in hosts)
-        if any(spec.kind != "cpu" for host in hosts for spec in host.devices):
-            note("the benchmarks run on each host's CPU, whatever its devices")
 
     def place(self, workers: int) -> dict[str, int]:
         """One rank for each host in turn, until a host has the ranks that it was given."""
@@ -57,6 +56,30 @@ class Lab:
             return self._walls()
         return None
 
+    def launch(
+        self,
+        job: Job,
+        plan: Plan,
+        on_line: Callable[[int, str, str], None],
+        on_verdict: Callable[[str], None],
+    ) -> int:
+        """The job's command begins with this host's Python, and each host puts its own there."""
+        asked = tuple(devices.parse(spec, "--device") for spec in plan.devices)
+
+        def part(host: Host) -> Host:
+            ranks, specs = plan.hosts[host.name], asked or host.devices
+            return replace(host, ranks=ranks, devices=specs[:ranks] if plan.recipe else ())
+
+        return run_on_hosts(
+            [part(host) for host in self._hosts if host.name in plan.hosts],
+            Order(list(map(os.fsencode, job.command[1:])), under_python=True, ranks="1"),
+            job.env,
+            target=[f".{os.sep}{plan.task_file}"] if plan.task_file else [],
+            copy=self._copy and plan.task_file is not None,
+            on_line=on_line,
+            on_verdict=on_verdict,
+        )
+
     def _walls(self) -> str:
         return (
             f"it listens on any port, and only RINGWAY_PORTS is open on {', '.join(self._walled)}; "
@@ -68,14 +91,3 @@ class Lab:
         with opened(self._hosts, {}) as session:
             refuse(session.failures.values())
             return Survey.of_sound_hosts(session).walled()
-
-
-def run(
-    job: Job, plan: Plan, hosts: Sequence[Host], on_line: Callable[[int, str, str], None]
-) -> int:
-    """The job's command begins with this host's Python, and each host puts its own there."""
-    chosen = [
-        replace(h, ranks=plan.hosts[h.name], devices=()) for h in hosts if h.name in plan.hosts
-    ]
-    order = Order(list(map(os.fsencode, job.command[1:])), under_python=True, ranks="1")
-    return run_on_hosts(chosen, order, job.env, on_line=on_line)

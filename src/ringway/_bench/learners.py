@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from time import perf_counter
 from typing import Any
 
 import torch
@@ -31,12 +32,23 @@ class Learner:
 
     def __init__(self, model: nn.Module, optimizer: Optimizer, group: dist.ProcessGroup) -> None:
         self.model, self.optimizer, self.group = model, optimizer, group
+        self.waited = 0.0  # Seconds in which a step did nothing but communicate.
         self._forward: Any = model
 
     def step(self, inputs: Tensor, labels: Tensor, loss: Loss) -> None:
+        self.descend(lambda model: loss(model(inputs), labels))
+
+    def descend(self, loss_of: Callable[[nn.Module], Tensor], clip: float | None = None) -> Tensor:
         self.optimizer.zero_grad()
-        self._backward(loss(self._forward(inputs), labels))
+        loss = loss_of(self._forward)
+        self._backward(loss)
+        if clip is not None:
+            nn.utils.clip_grad_norm_(self.model.parameters(), clip)
         self.optimizer.step()
+        return loss
+
+    def time_waits(self) -> None:
+        """Have `waited` count from now on, if that has a cost."""
 
     def finish(self) -> None:
         """Leave nothing pending, so that `model` has its final weights."""
@@ -44,10 +56,6 @@ class Learner:
     def splits(self) -> Sequence[Split]:
         """Where the time of the latest steps went, if that is known."""
         return ()
-
-    def bytes_sent(self) -> int | None:
-        """By this rank so far, if the backend counts them."""
-        return getattr(self.group, "bytes_sent", None)
 
     def _backward(self, loss: Tensor) -> None:
         torch.autograd.backward(loss)
@@ -66,16 +74,19 @@ class Flat(Learner):
 
     def __init__(self, model: nn.Module, optimizer: Optimizer, group: dist.ProcessGroup) -> None:
         super().__init__(model, optimizer, group)
-        self._parameters = list(model.parameters())
+        self._parameters = [each for each in model.parameters() if each.requires_grad]
         lengths = [parameter.numel() for parameter in self._parameters]
-        self._flat = torch.empty(sum(lengths))
+        self._flat = self._parameters[0].new_empty(sum(lengths))
         pieces = zip(self._flat.split(lengths), self._parameters, strict=True)
         self._views = [piece.view_as(parameter) for piece, parameter in pieces]
 
     def _backward(self, loss: Tensor) -> None:
-        gradients = torch.autograd.grad(loss / self.group.size(), self._parameters)
+        share = loss / self.group.size()
+        gradients = torch.autograd.grad(share, self._parameters, materialize_grads=True)
         torch.cat([gradient.flatten() for gradient in gradients], out=self._flat)
+        start = perf_counter()
         dist.all_reduce(self._flat, group=self.group)
+        self.waited += perf_counter() - start
         for parameter, view in zip(self._parameters, self._views, strict=True):
             parameter.grad = view
 
@@ -95,6 +106,22 @@ class Ddp(Learner):
         self._forward = DistributedDataParallel(model, process_group=group, **tuning)
         if way.compression != "none":
             self._forward.register_comm_hook(*compression_hook(way.compression, group))
+        self._last_gradient: float | None = None
+
+    def time_waits(self) -> None:
+        """DDP has no clock. What follows the last gradient is waiting, and copying back."""
+
+        def note(_: Tensor) -> None:
+            self._last_gradient = perf_counter()
+
+        for parameter in self.model.parameters():
+            if parameter.requires_grad and self.group.size() > 1:
+                parameter.register_post_accumulate_grad_hook(note)
+
+    def _backward(self, loss: Tensor) -> None:
+        torch.autograd.backward(loss)
+        if self._last_gradient is not None:
+            self.waited += perf_counter() - self._last_gradient
 
 
 class Parallelized(Learner):
@@ -112,8 +139,14 @@ class Parallelized(Learner):
         super().__init__(model, optimizer, group)
         self._forward = wrapper
 
+    def descend(self, loss_of: Callable[[nn.Module], Tensor], clip: float | None = None) -> Tensor:
+        loss = super().descend(loss_of, clip)
+        self.waited = self._forward._replica.timeline.exposed
+        return loss
+
     def finish(self) -> None:
         self._forward.synchronize()
+        self.waited = self._forward._replica.timeline.exposed
 
     def splits(self) -> Sequence[Split]:
         return [Split(**timing._asdict()) for timing in self._forward.timings]

@@ -7,10 +7,9 @@ from ringway._bench import failures, records, watch_cost
 from ringway._bench.records import Record
 
 
-def lines(name: str, budget: float | None, results: Path | None, *, as_json: bool) -> Iterator[str]:
+def lines(name: str, budget: float | None, results: Path, *, as_json: bool) -> Iterator[str]:
     """Measure, store the records, and yield each line of output as soon as it is known."""
-    if results:
-        records.prepare(results)
+    records.prepare(results)
     measured: Iterable[Record]
     describe: Callable[[Record], str]
     if name == "failures":
@@ -20,6 +19,5 @@ def lines(name: str, budget: float | None, results: Path | None, *, as_json: boo
     else:
         measured, describe = [watch_cost.measure(budget or watch_cost.SECONDS)], watch_cost.summary
     for record in measured:
-        if results:
-            records.save(record, results)
+        records.save(record, results)
         yield record.model_dump_json() if as_json else describe(record)

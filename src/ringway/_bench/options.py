@@ -1,202 +1,115 @@
-"""Turn the command's flags into plans, and refuse what cannot be run before anything starts."""
+"""The flags of a benchmark as they were typed, and which values and benchmarks each is for."""
 
+import math
 import re
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
-from itertools import product
+from pathlib import Path
 
-import psutil
-
-from ringway._bench import catalog, mpi, ways
-from ringway._bench.lab import Lab
-from ringway._bench.plan import Plan, Way
+from ringway._bench import catalog
 from ringway._core import settings
-from ringway._core.cores import usable_cores
 from ringway._core.errors import UsageError
-from ringway._core.units import format_size, parse_bandwidth, parse_size
 
 MOST_WORKERS = 64
-LARGEST_SIZE = 16 * 2**30
+MOST_REPEATS = 100
 LONGEST_BUDGET = 3600
-DEFAULT_SIZES = "8,64,1K,4K,16K,64K,256K,1M,4M,16M,64M,128M"
-LARGEST_BATCH = 4096
-_COLLECTIVE_BUDGET = 0.3
-_DDP_STEP_BUDGET = 3.0
-_OVERLAP_BUDGET = 15.0
-_OVERLAP_BANDWIDTH = "1gbit"
-_OVERLAP_BATCH = 32
-_OVERLAP_BUCKETS = "256KiB-8MiB"
-_BYTES_FOR_A_CONTENDER = 64 * 2**20  # Weights, momentum, gradients and buckets.
-_BYTES_FOR_A_SAMPLE = 3 * 2**20  # Activations.
-_LONGEST_DEFAULT_TRANSFER = 0.25  # Seconds on a shaped link.
-_BYTES_FOR_PYTORCH = 160 * 2**20  # What a rank holds before it has any buffer.
+LONGEST_NAME = 200
+LARGEST_BATCH = 65536
+
+_TASKS = "tasks"
+_SIZED = tuple(name for name in catalog.COLLECTIVES if name != "barrier")
+_TAKERS = {
+    "sizes dtype": _SIZED,
+    "budget": (catalog.DDP_STEP, catalog.OVERLAP, catalog.BALANCE, *catalog.COLLECTIVES),
+    "epochs target learning_rate seed repeats light device cores": (_TASKS,),
+    "compression sync baseline": (_TASKS,),
+    "overlap": (_TASKS, catalog.OVERLAP),
+    "model buckets": (catalog.OVERLAP,),
+    "batch": (_TASKS, catalog.OVERLAP, catalog.BALANCE),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The flags as they were typed. None stands for a flag that was left out."""
+    """None stands for a flag that was left out."""
 
     benchmark: str = "digits"
+    name: str | None = None
     workers: str | None = None
     backend: str | None = None
     transport: str | None = None
     bandwidth: str | None = None
-    sizes: str | None = None
-    dtype: str | None = None
-    budget: float | None = None
+    device: str | None = None
+    cores: str | None = None
+    batch: str | None = None
+    light: bool | None = None
+    repeats: int | None = None
+    seed: int | None = None
+    data_dir: Path | None = None
     epochs: int | None = None
     target: float | None = None
-    seed: int | None = None
+    learning_rate: float | None = None
     overlap: str | None = None
     compression: str | None = None
     sync: str | None = None
     baseline: str | None = None
     model: str | None = None
-    batch: int | None = None
     buckets: str | None = None
+    sizes: str | None = None
+    dtype: str | None = None
+    budget: float | None = None
 
 
-def make_plans(options: Options, note: Callable[[str], None], lab: Lab | None = None) -> list[Plan]:
-    """One plan for each job, in running order. `note` is told what a default leaves out."""
+def flag(field: str) -> str:
+    return f"--{field.replace('_', '-')}"
+
+
+def check(options: Options) -> str:
+    """Refuse what is wrong by itself. Returns the benchmark's proper name, or its file's."""
     settings.validate()
-    benchmark = catalog.resolve(options.benchmark, catalog.BENCHMARKS, "the benchmark")
+    benchmark = options.benchmark
+    if not catalog.is_task_file(benchmark):
+        benchmark = catalog.resolve(benchmark, catalog.BENCHMARKS, "the benchmark")
     _refuse_foreign_flags(benchmark, options)
     _refuse_out_of_range(options)
-    transport = settings.transport()
-    if options.transport is not None:
-        transport = catalog.resolve(options.transport, settings.TRANSPORTS, "--transport")
-    if lab:
-        lab.refuse(benchmark, transport, options.bandwidth, options.baseline)
-    bandwidths = _bandwidths("none" if lab else options.bandwidth, benchmark, transport)
-    if transport == "mpi" and mpi.mpiexec() is None:
-        raise UsageError(f"transport mpi needs mpi4py and mpiexec; try `{mpi.INSTALL}`")
-    dtype = catalog.resolve(options.dtype or "float32", catalog.DTYPES, "--dtype")
-    usual = lab.usual_workers if lab else 2
-    worker_counts = [usual] if options.workers is None else _worker_counts(options.workers)
-    if benchmark in ("sendrecv", catalog.OVERLAP, catalog.BALANCE) and 1 in worker_counts:
-        raise UsageError(f"{benchmark} needs at least 2 workers, not 1")
-
-    note = cache(note)  # Each is said once in a sweep.
-    plans: list[Plan] = []
-    for bandwidth, workers in product(bandwidths, worker_counts):
-        plan = Plan(
-            benchmark=benchmark,
-            workers=workers,
-            backends=(),
-            transport=transport,
-            bandwidth=bandwidth,
-            dtype=dtype,
-            hosts=lab.place(workers) if lab else {},
-        )
-        plans += _complete(plan, _backends(plan, options.backend, note, lab), options)
-    for plan in () if lab else plans:  # Another host's memory is not known here.
-        _refuse_too_large(plan)
-    return plans
+    return benchmark
 
 
 def budget_alone(options: Options) -> float | None:
     """For the benchmarks of the watch, whose set-up is fixed."""
+    for field, default in vars(Options(benchmark=options.benchmark, budget=options.budget)).items():
+        if getattr(options, field) != default:
+            raise UsageError(
+                f"{flag(field)} is not for {options.benchmark}, which takes only --budget"
+            )
     settings.validate()
     _refuse_out_of_range(options)
-    for flag, default in vars(Options(benchmark=options.benchmark, budget=options.budget)).items():
-        if getattr(options, flag) != default:
-            raise UsageError(f"--{flag} is not for {options.benchmark}, which takes only --budget")
     return options.budget
 
 
-def _complete(plan: Plan, backends: tuple[str, ...], options: Options) -> Iterator[Plan]:
-    """A micro-benchmark's backends share one job. A task has a job for each."""
-    threads = 0 if plan.hosts else max(1, usable_cores() // plan.workers)
-    if plan.benchmark in catalog.TASKS:
-        recipe = {"epochs": options.epochs, "target": options.target, "seed": options.seed or 0}
-        for backend, way in _runs(backends, options):
-            yield plan.model_copy(
-                update={"backends": (backend,), "threads": threads, "way": way, **recipe}
-            )
-    elif plan.benchmark == catalog.OVERLAP:
-        yield from _contests(plan.model_copy(update={"threads": threads}), options)
-    elif plan.benchmark == catalog.BALANCE:
-        sized = {
-            "batch": options.batch or _OVERLAP_BATCH,
-            "budget": options.budget or _OVERLAP_BUDGET,
-        }
-        fixed = {"backends": ("ringway",), "model": "transformer", "threads": threads}
-        yield plan.model_copy(update=sized | fixed)
-    elif plan.benchmark == catalog.DDP_STEP:
-        budget = options.budget or _DDP_STEP_BUDGET
-        yield plan.model_copy(update={"backends": backends, "threads": threads, "budget": budget})
-    else:
-        # One thread, since OpenMP's would still spin from a check while the clock runs.
-        budget, counts = options.budget or _COLLECTIVE_BUDGET, _counts(plan, options.sizes)
-        yield plan.model_copy(update={"backends": backends, "budget": budget, "counts": counts})
-
-
-def _runs(backends: tuple[str, ...], options: Options) -> list[tuple[str, Way]]:
-    """A task's backends and ways at one setting. A baseline comes last."""
-    baseline = []
-    if options.baseline is not None:
-        name = catalog.resolve(options.baseline, catalog.OVERLAPS, "--baseline")
-        baseline = [("gloo", Way(overlap=name))]
-        backends = backends[:1] if options.backend is None else backends
-    chosen = ways.for_a_task(options.overlap, options.compression, options.sync)
-    runs = [(backend, way) for way in chosen for backend in backends]
-    return [run for run in runs if run not in baseline] + baseline
-
-
-def _contests(plan: Plan, options: Options) -> Iterator[Plan]:
-    """The overlap benchmark has a job for each model."""
-    contenders = ways.contenders(options.overlap)
-    if options.buckets is not None and catalog.TUNED_DDP not in contenders:
-        raise UsageError(f"--buckets is for {catalog.TUNED_DDP}, which --overlap leaves out")
-    buckets = parse_sizes(
-        _OVERLAP_BUCKETS if options.buckets is None else options.buckets, "--buckets"
-    )
-    if min(buckets) < 2**10:
-        raise UsageError(f"--buckets must be 1 KiB or more, such as 1MiB, not {options.buckets!r}")
-    models = ",".join(catalog.MODELS) if options.model is None else options.model
-    for model in catalog.resolve_all(models, catalog.MODELS, "--model"):
-        yield plan.model_copy(
-            update={
-                "backends": catalog.TORCH_BACKENDS,
-                "model": model,
-                "batch": options.batch or _OVERLAP_BATCH,
-                "contenders": contenders,
-                "buckets": tuple(dict.fromkeys(buckets)),
-                "budget": options.budget or _OVERLAP_BUDGET,
-            }
+def numbers(text: str, flag: str, most: int, example: str) -> list[int]:
+    """Those of a comma list, each once."""
+    items = [item.strip() for item in text.split(",")]
+    if not all(re.fullmatch("[0-9]{1,9}", item) and 1 <= int(item) <= most for item in items):
+        raise UsageError(
+            f"{flag} must list numbers from 1 to {most}, such as {example}, not {text!r}"
         )
+    return list(dict.fromkeys(map(int, items)))
 
 
-def _bandwidths(text: str | None, benchmark: str, transport: str) -> list[int | None]:
-    avoids_tcp = transport in ("shm", "mpi")
-    if text is None:
-        text = _OVERLAP_BANDWIDTH if benchmark == catalog.OVERLAP and not avoids_tcp else "none"
-    rates = [
-        None if item.strip().lower() in ("none", "unshaped") else parse_bandwidth(item)
-        for item in text.split(",")
-    ]
-    if avoids_tcp and any(rates):
-        raise UsageError(f"--bandwidth shapes TCP links, which transport {transport} avoids")
-    return list(dict.fromkeys(rates))
+def batches(options: Options, default: int) -> list[int]:
+    if options.batch is None:
+        return [default]
+    return numbers(options.batch, "--batch", LARGEST_BATCH, "32,64")
 
 
 def _refuse_foreign_flags(benchmark: str, options: Options) -> None:
-    sized = [name for name in catalog.COLLECTIVES if name != "barrier"]
-    for flags, takers in (
-        (("sizes", "dtype"), sized),
-        (("budget",), (catalog.DDP_STEP, catalog.OVERLAP, catalog.BALANCE, *catalog.COLLECTIVES)),
-        (("epochs", "target", "seed", "compression", "sync", "baseline"), catalog.TASKS),
-        (("overlap",), (*catalog.TASKS, catalog.OVERLAP)),
-        (("model", "buckets"), (catalog.OVERLAP,)),
-        (("batch",), (catalog.OVERLAP, catalog.BALANCE)),
-    ):
-        for flag in flags:
-            if getattr(options, flag) is not None and benchmark not in takers:
-                raise UsageError(f"--{flag} is for {', '.join(takers)}, not for {benchmark}")
+    kind = _TASKS if catalog.is_task(benchmark) else benchmark
+    for fields, takers in _TAKERS.items():
+        for field in fields.split():
+            if getattr(options, field) is not None and kind not in takers:
+                raise UsageError(f"{flag(field)} is for {', '.join(takers)}, not for {benchmark}")
     if benchmark == catalog.OVERLAP and options.backend is not None:
         raise UsageError("overlap sets each contender's backend; pick contenders with --overlap")
-
     if benchmark == catalog.BALANCE and options.backend is not None:
         raise UsageError("balance runs on ringway alone, so it takes no --backend")
 
@@ -206,113 +119,17 @@ def _refuse_out_of_range(options: Options) -> None:
         raise UsageError(
             f"--budget must be above 0 and at most {LONGEST_BUDGET} seconds, not {options.budget:g}"
         )
-    if options.target is not None and not 0 < options.target <= 1:
-        raise UsageError(f"--target must be above 0 and at most 1, not {options.target:g}")
+    if options.target is not None and not math.isfinite(options.target):
+        raise UsageError(f"--target must be a finite number, not {options.target:g}")
+    if options.learning_rate is not None and not 0 < options.learning_rate < math.inf:
+        raise UsageError(f"--learning-rate must be above 0, not {options.learning_rate:g}")
     if options.epochs is not None and options.epochs < 1:
         raise UsageError(f"--epochs must be at least 1, not {options.epochs}")
-    if options.batch is not None and not 1 <= options.batch <= LARGEST_BATCH:
-        raise UsageError(f"--batch must be from 1 to {LARGEST_BATCH}, not {options.batch}")
+    if options.repeats is not None and not 1 <= options.repeats <= MOST_REPEATS:
+        raise UsageError(f"--repeats must be from 1 to {MOST_REPEATS}, not {options.repeats}")
     if options.seed is not None and not 0 <= options.seed < 2**32:
         raise UsageError(f"--seed must be from 0 to {2**32 - 1}, not {options.seed}")
-
-
-def _refuse_too_large(plan: Plan) -> None:
-    size = max(plan.counts, default=0) * catalog.chunks(plan.benchmark, plan.workers)
-    size *= catalog.DTYPES[plan.dtype].itemsize
-    # Input, output and a backend's scratch copy; bare TCP has two of its own, up to twice as long.
-    copies = 3 + 4 * ("tcp" in plan.backends)
-    replicas = len(plan.contenders) + len(plan.buckets) * (catalog.TUNED_DDP in plan.contenders)
-    models = replicas * _BYTES_FOR_A_CONTENDER + plan.batch * _BYTES_FOR_A_SAMPLE
-    needed = plan.workers * (_BYTES_FOR_PYTORCH + copies * size + models)
-    available = psutil.virtual_memory().available
-    if needed > available:
+    if options.name is not None and len(options.name) > LONGEST_NAME:
         raise UsageError(
-            f"{plan.benchmark} with --workers {plan.workers} needs about {format_size(needed)} of "
-            f"memory, and {format_size(available)} is available; ask for fewer workers"
-            + (" or smaller --sizes" if size else "")
-            + (" or a smaller --batch" if plan.batch else "")
+            f"--name may have {LONGEST_NAME} characters, and this has {len(options.name)}"
         )
-
-
-def _worker_counts(text: str) -> list[int]:
-    items = [item.strip() for item in text.split(",")]
-    if not all(re.fullmatch("[0-9]{1,4}", i) and 1 <= int(i) <= MOST_WORKERS for i in items):
-        raise UsageError(
-            f"--workers must list numbers from 1 to {MOST_WORKERS}, such as 1,2,4, not {text!r}"
-        )
-    return list(dict.fromkeys(map(int, items)))
-
-
-def _backends(
-    plan: Plan, text: str | None, note: Callable[[str], None], lab: Lab | None
-) -> tuple[str, ...]:
-    def obstacle(backend: str) -> str | None:
-        return (lab and lab.obstacle(plan, backend)) or _obstacle(plan, backend)
-
-    if text is not None:
-        names = [catalog.resolve(name, catalog.BACKENDS, "--backend") for name in text.split(",")]
-        for name in names:
-            if reason := obstacle(name):
-                raise UsageError(f"the backend {name} cannot take part: {reason}")
-        return tuple(dict.fromkeys(names))
-
-    names = []
-    for name in (*catalog.TORCH_BACKENDS, *["mpi4py"] * (plan.benchmark in catalog.COLLECTIVES)):
-        if reason := obstacle(name):
-            note(f"{name} is left out: {reason}")
-        else:
-            names.append(name)
-    if (plan.bandwidth is not None or len(plan.hosts) > 1) and not obstacle("tcp"):
-        names.append("tcp")
-    return tuple(names)
-
-
-def _obstacle(plan: Plan, backend: str) -> str | None:
-    """Why a backend cannot take part in a plan, if it cannot."""
-    if backend in catalog.TORCH_BACKENDS:
-        return None
-    if plan.benchmark not in catalog.COLLECTIVES:
-        return (
-            f"{plan.benchmark} runs DDP, which needs ringway or gloo "
-            "(--transport mpi puts ringway on MPI)"
-        )
-    if backend == "tcp":
-        moves_data = plan.workers > 1 and plan.benchmark != "barrier"
-        return None if moves_data else "it needs 2 workers or more, and a collective with data"
-    if plan.bandwidth is not None:
-        return "mpiexec does not start ranks behind the shaped links of --bandwidth"
-    if not catalog.DTYPES[plan.dtype].in_mpi:
-        return f"MPI has no {plan.dtype}"
-    if mpi.mpiexec() is None:
-        return f"mpi4py or mpiexec is not installed; try `{mpi.INSTALL}`"
-    return None
-
-
-def _counts(plan: Plan, text: str | None) -> tuple[int, ...]:
-    """The elements in a chunk for each size, rounded down but to no less than one."""
-    if plan.benchmark == "barrier":
-        return (0,)
-    sizes = parse_sizes(DEFAULT_SIZES if text is None else text)
-    if text is None and plan.bandwidth is not None:
-        largest = max(sizes[0], plan.bandwidth / 8 * _LONGEST_DEFAULT_TRANSFER)
-        sizes = [size for size in sizes if size <= largest]
-    unit = catalog.DTYPES[plan.dtype].itemsize * catalog.chunks(plan.benchmark, plan.workers)
-    return tuple(dict.fromkeys(max(1, size // unit) for size in sizes))
-
-
-def parse_sizes(text: str, flag: str = "--sizes") -> list[int]:
-    """Bytes from a comma list of sizes and ranges. `1M-8M` doubles from one end to the other."""
-    sizes = []
-    for item in text.split(","):
-        ends = [parse_size(end) for end in re.split(r"(?<=.)(?:-|\.\.|:)(?=.)", item, maxsplit=1)]
-        size, last = ends[0], ends[-1]
-        if not 1 <= size <= last <= LARGEST_SIZE:
-            raise UsageError(
-                f"{flag} must be from 1 B to {format_size(LARGEST_SIZE)}, and a range must "
-                f"rise, as 8-64KiB does; not {item!r}"
-            )
-        while size < last:
-            sizes.append(size)
-            size *= 2
-        sizes.append(last)
-    return sizes

@@ -57,7 +57,7 @@ class Contender:
         the cores at both of its ends. Stale gradients need a step more to fill their pipeline.
         """
         lead = 2 if self.way.overlap == "stale" else 1
-        steps, sent = lead + _TIMED_STEPS + 1, self.learner.bytes_sent()
+        steps, sent = lead + _TIMED_STEPS + 1, getattr(self.learner.group, "bytes_sent", None)
         gc.disable()  # A collection would bill one contender for the garbage of all.
         dist.barrier()
         ends = self.train(steps)
@@ -66,7 +66,7 @@ class Contender:
         self.rounds.append(span / _TIMED_STEPS)
         self.splits += self.learner.splits()[-_TIMED_STEPS - 1 : -1]
         if sent is not None:
-            self.bytes_sent = ((self.learner.bytes_sent() or 0) - sent) // steps
+            self.bytes_sent = (getattr(self.learner.group, "bytes_sent", 0) - sent) // steps
 
 
 def run(plan: Plan) -> Iterator[Event]:

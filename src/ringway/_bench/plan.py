@@ -17,10 +17,33 @@ class Way(BaseModel):
     bucket_view: bool | None = None
 
 
+class Recipe(BaseModel):
+    """What a run had to do. Only runs of one recipe, on the same data, may be ranked together."""
+
+    model_config = ConfigDict(frozen=True)
+
+    version: int = 1
+    light: bool = False
+    metric: str
+    higher_is_better: bool = True
+    target: float | None = None  # None only from a Tracker.
+    epochs: int | None = None
+    batch: int | None = None  # The one for which the learning rate is stated.
+    source: str | None = None  # A digest of the user's file.
+    changes: dict[str, float] = {}  # The flags that departed from the task's own recipe.
+    verified: bool | None = None  # Whether a built-in target has been reached in a real run.
+
+    def is_met(self, quality: float) -> bool:
+        if self.target is None:
+            return False
+        return quality >= self.target if self.higher_is_better else quality <= self.target
+
+
 class Plan(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     benchmark: str
+    name: str | None = None
     workers: int
     backends: tuple[str, ...]
     transport: str = "auto"
@@ -39,12 +62,14 @@ class Plan(BaseModel):
     contenders: tuple[str, ...] = ()
     buckets: tuple[int, ...] = ()  # The sizes from which DDP's best is picked.
 
-    # Tasks. None leaves the task's own value.
+    # Tasks, which take `batch` too.
+    recipe: Recipe | None = None
+    task_file: Path | None = None
     way: Way | None = None
     data_dir: Path | None = None
-    epochs: int | None = None
-    target: float | None = None
     seed: int = 0
+    devices: tuple[str, ...] = ()  # Dealt among each host's ranks.
+    cores: int | None = None  # For each rank, which is then pinned to them.
 
     @property
     def needs_mpi(self) -> bool:

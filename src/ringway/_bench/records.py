@@ -1,18 +1,24 @@
 """What a run leaves behind: a record, kept as one JSON file."""
 
+import os
 import platform
+import re
 import statistics
 import tempfile
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
+import platformdirs
+import psutil
 from pydantic import BaseModel, Field, ValidationError
 
-from ringway._bench.plan import Plan
+from ringway._bench.plan import Plan, Recipe
+from ringway._core import settings
 from ringway._core.cores import usable_cores
 from ringway._core.errors import UsageError
 
@@ -25,15 +31,29 @@ class Machine(BaseModel):
     platform: str
     cores: int
     versions: dict[str, str]
+    host: str | None = None
+    processor: str | None = None
+    memory: int | None = None  # Bytes.
 
     @classmethod
+    @cache
     def here(cls) -> "Machine":
+        """As at the first call, which a rank makes before it is pinned to some of the cores."""
         versions = {name: metadata.version(name) for name in ("ringway", "torch")}
         return cls(
             platform=f"{platform.system()} {platform.release()} {platform.machine()}",
             cores=usable_cores(),
             versions={"python": platform.python_version(), **versions},
+            host=platform.node(),
+            processor=_processor(),
+            memory=psutil.virtual_memory().total,
         )
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    named = info.exists() and re.search(r"^model name\s*: (.+)", info.read_text("ascii"), re.M)
+    return named[1] if named else platform.machine()
 
 
 class Timing(BaseModel):
@@ -109,18 +129,41 @@ class Evaluation(BaseModel):
     epoch: int
     seconds: float
     quality: float
+    step: int | None = None  # Of the run.
+
+
+class Point(BaseModel):
+    """A value of a metric other than the quality."""
+
+    seconds: float
+    step: int
+    value: float | None  # None if it was not finite.
+
+
+class Account(BaseModel):
+    """One rank's part in a run."""
+
+    rank: int
+    host: str
+    device: str
+    phases: dict[str, float]  # Seconds, which add up to its wall time.
+    bytes_sent: int | None = None
+    peak_memory: int  # Resident bytes, over the life of the process.
+    peak_device_memory: int | None = None
 
 
 class Training(BaseModel):
     """The recipe of a task's run, and the way to its quality."""
 
-    target: float
-    epoch_limit: int
-    batch: int  # On each worker.
-    learning_rate: float
-    seed: int
+    # A Tracker may not know these five.
+    target: float | None
+    epoch_limit: int | None
+    batch: int | None  # On each worker.
+    learning_rate: float | None
+    seed: int | None
     steps: int
     curve: list[Evaluation]
+    metrics: dict[str, list[Point]] = {}
 
 
 class Ending(BaseModel):
@@ -143,7 +186,19 @@ class Record(BaseModel):
     status: Status
     seconds: float | None = None
     quality: float | None = None
+    name: str | None = None  # The user's, for a run or a sweep.
+    command: list[str] | None = None
+    recipe: Recipe | None = None
+    division: Literal["closed", "open"] | None = None
+    seed: int | None = None
+    batch: int | None = None  # On each worker.
+    data_checksum: str | None = None
+    device: str | None = None  # Those of a mixed job are joined by +.
+    hardware: list[str] | None = None  # The names of the ranks' devices, each once.
+    cores: int | None = None  # For each rank, if that was asked for.
+    oversubscription: float | None = None  # Threads for each core, on the most crowded host.
     bandwidth: int | None = None
+    measured_bandwidth: int | None = None
     threads: int
     hosts: dict[str, int] | None = None  # The ranks of each. `machine` describes the first.
     overlap: str | None = None
@@ -151,7 +206,10 @@ class Record(BaseModel):
     sync: str | None = None
     split: Split | None = None
     bytes_sent: int | None = None  # By rank 0, in a mean step.
+    ranks: list[Account] | None = None
     error: str | None = None
+    verdict: str | None = None
+    interrupted: bool = False  # By the user, so it counts in no score.
     traffic: Traffic | None = None
     timing: Timing | None = None
     training: Training | None = None
@@ -160,15 +218,30 @@ class Record(BaseModel):
     ending: Ending | None = None
     watch_share: float | None = None
     id: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern=r"^[0-9a-f]{32}$")
+    started: datetime | None = None  # When a task's clock did.
     finished: datetime = Field(default_factory=lambda: datetime.now(UTC))
     machine: Machine = Field(default_factory=Machine.here)
+
+    def ended(self, **outcome: Any) -> "Record":
+        """A draft's final form."""
+        return self.model_copy(update=outcome | {"finished": datetime.now(UTC)})
 
     @classmethod
     def of(cls, plan: Plan, backend: str, transport: str, status: Status, **more: Any) -> "Record":
         if plan.way:
             more |= plan.way.model_dump(include={"overlap", "compression", "sync"})
+        if plan.recipe:
+            more = {
+                "recipe": plan.recipe,
+                "division": "open" if plan.recipe.changes else "closed",
+                "seed": plan.seed,
+                "batch": plan.batch,
+                "device": "+".join(plan.devices) or "cpu",
+                "cores": plan.cores,
+            } | more
         return cls(
             task=plan.benchmark,
+            name=plan.name,
             backend=backend,
             transport=transport,
             workers=plan.workers,
@@ -178,6 +251,17 @@ class Record(BaseModel):
             hosts=plan.hosts or None,
             **more,
         )
+
+
+def printable(words: Iterable[str]) -> list[str]:
+    """Arguments as JSON can hold them. A file's name may be any bytes."""
+    return [os.fsencode(word).decode(errors="replace") for word in words]
+
+
+def folder(results: Path | None) -> Path:
+    """Where records are kept, given `--results`."""
+    default = settings.raw("RESULTS") or platformdirs.user_data_path("ringway") / "results"
+    return Path(results or default).expanduser()
 
 
 def prepare(results: Path) -> None:
@@ -194,10 +278,13 @@ def prepare(results: Path) -> None:
 
 def save(record: Record, folder: Path) -> Path:
     """Write a record under a name of its own. A reader sees all of it or nothing."""
-    name = f"{record.finished:%Y%m%dT%H%M%S}-{record.task}-{record.backend}-{record.id[:12]}.json"
+    what = re.sub(r"[^A-Za-z0-9.]+", "-", f"{record.task[:60]}-{record.backend[:20]}")
+    name = f"{record.finished:%Y%m%dT%H%M%S}-{what}-{record.id[:12]}.json"
     draft = folder / f".{name}.part"
     try:
-        draft.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        with draft.open("w", encoding="utf-8") as file:
+            print(record.model_dump_json(indent=2), file=file, flush=True)
+            os.fsync(file)
         return draft.replace(folder / name)
     except OSError as error:
         raise UsageError(f"cannot store a record in {folder}: {error.strerror}") from error

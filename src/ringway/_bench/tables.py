@@ -1,4 +1,4 @@
-"""Records as lines of text. The first backend of a comparison is set against the others."""
+"""Micro-benchmarks as lines of text. A comparison's first backend is set against the others."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -26,10 +26,15 @@ _RATIO_WIDTH = 9
 
 
 def title(plan: Plan) -> str:
-    where = ", ".join(plan.hosts) or _plural(usable_cores(), "core")
-    workers = f"{_plural(plan.workers, 'worker')} on {where}"
+    where = ", ".join(plan.hosts) or plural(usable_cores(), "core")
+    workers = f"{plural(plan.workers, 'worker')} on {where}"
     links = f", {format_bandwidth(plan.bandwidth)} links" if plan.bandwidth else ""
     model = f", {plan.model} at batch {plan.batch}" if plan.model else ""
+    if recipe := plan.recipe:
+        model = ", light" * recipe.light + f", batch {plan.batch}" * (plan.batch != recipe.batch)
+        links += f", {'+'.join(plan.devices)}" if plan.devices else ""
+        links += f", {plural(plan.cores, 'core')} each" if plan.cores else ""
+        links += f", seed {plan.seed}" if plan.seed else ""
     return f"{plan.benchmark}{model}, {workers}{links}"
 
 
@@ -63,7 +68,7 @@ def rows(plan: Plan, comparison: list[Record]) -> Iterable[str]:
             cells.append(_figure(record.seconds * 1e3))
         cells.append(record.timing.wrong)
         if record.backend == plan.backends[0]:
-            cells += [_ratio(record.timing.speedup[name]) for name in plan.backends[1:]]
+            cells += [ratio(record.timing.speedup[name]) for name in plan.backends[1:]]
         yield _line(plan, cells)
 
 
@@ -98,7 +103,7 @@ def contest(comparison: list[Record]) -> Iterable[str]:
             notes.append(
                 f"{record.overlap}: buckets of {format_size(entry.bucket)}, {views} views."
             )
-    yield from _aligned(table)
+    yield from aligned(table)
     assert timing is not None
     rounds = f"{len(timing.rounds)} rounds of {timing.calls} steps; ± gives 95% intervals."
     yield " ".join([rounds, *notes])
@@ -123,7 +128,7 @@ def balance(comparison: list[Record]) -> Iterable[str]:
                 str(timing.wrong),
             ]
         )
-    yield from _aligned(table)
+    yield from aligned(table)
     assert side is not None and timing is not None
     yield (
         f"Simulated: the last rank sleeps to be {side.simulated_slowdown:g}x slower, and measured "
@@ -132,51 +137,7 @@ def balance(comparison: list[Record]) -> Iterable[str]:
     )
 
 
-def times_to_target(records: list[Record]) -> Iterable[str]:
-    """A task's runs. Those at one setting, of workers and links, are set against each other."""
-    settings: dict[tuple[str, str], list[Record]] = {}
-    for record in records:
-        links = format_bandwidth(record.bandwidth) if record.bandwidth else "unshaped"
-        settings.setdefault((str(record.workers), links), []).append(record)
-
-    targets = {record.training.target for record in records if record.training}
-    goal = f"{targets.pop() * 100:g}% held-out accuracy" if targets else "its target"
-    yield f"{records[0].task}: time to {goal}"
-    plain = all(label(record.backend, record) == record.backend for record in records)
-    yield from _aligned((_backends_side_by_side if plain else _a_row_for_each_run)(settings))
-
-
-def _backends_side_by_side(settings: dict[tuple[str, str], list[Record]]) -> list[list[str]]:
-    backends = list(dict.fromkeys(run.backend for runs in settings.values() for run in runs))
-    table = [["workers", "links", *backends, *(f"vs {name}" for name in backends[1:])]]
-    for setting, runs in settings.items():
-        ratios = [_speedup(runs[0], other) for other in runs[1:]]
-        table.append([*setting, *map(_outcome, runs), *ratios])
-    return table
-
-
-def _a_row_for_each_run(settings: dict[tuple[str, str], list[Record]]) -> list[list[str]]:
-    """Each is set against the last of its setting. A column with nothing to say is left out."""
-    dull = {"compression": "none", "sync": "allreduce"}
-    heading = ["workers", "links", "backend", "overlap", *dull, "time"]
-    table = [[*heading, "exposed (ms)", "sent a step", "vs last"]]
-    for setting, runs in settings.items():
-        for run in runs:
-            overlap = run.overlap if run.sync == dull["sync"] else "-"
-            table.append(
-                [
-                    *(*setting, run.backend, str(overlap), str(run.compression), str(run.sync)),
-                    _outcome(run),
-                    f"{run.split.exposed * 1e3:.1f}" if run.split else "-",
-                    format_size(run.bytes_sent) if run.bytes_sent else "-",
-                    "-" if run is runs[-1] else _speedup(run, runs[-1]),
-                ]
-            )
-    columns = [c for c in zip(*table, strict=True) if set(c[1:]) != {dull.get(c[0], "-")}]
-    return [list(cells) for cells in zip(*columns, strict=True)]
-
-
-def _aligned(table: list[list[str]]) -> Iterable[str]:
+def aligned(table: list[list[str]]) -> Iterable[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for cells in table:
         yield "   ".join(cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
@@ -187,19 +148,6 @@ def _estimate(estimate: Estimate | None, scale: float, origin: float = 0) -> str
         return "-"
     value, spread = (estimate.value - origin) * scale, estimate.margin * scale
     return f"{value:{'+' if origin else ''}.1f} ± {spread:.1f}"
-
-
-def _outcome(run: Record) -> str:
-    if run.training is None:
-        return run.status
-    time = f"{run.seconds:.2f} s" if run.status == "reached" else f"missed in {run.seconds:.2f} s"
-    return f"{time} ({run.quality:.2%}, {_plural(len(run.training.curve), 'epoch')})"
-
-
-def _speedup(ours: Record, theirs: Record) -> str:
-    if ours.status == theirs.status == "reached" and ours.seconds and theirs.seconds:
-        return _ratio(theirs.seconds / ours.seconds)
-    return "-"
 
 
 def _columns(plan: Plan) -> dict[str, int]:
@@ -217,9 +165,9 @@ def _figure(value: float, digits: int = 4) -> str:
     return f"{value:.{min(max(decimals, 0), 6)}f}"
 
 
-def _ratio(value: float) -> str:
+def ratio(value: float) -> str:
     return f"{_figure(value, 3)}x"
 
 
-def _plural(number: int, noun: str) -> str:
+def plural(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,120 +1,228 @@
 """A rank's part in training a task to its target, on the default group."""
 
 import math
-import time
+import os
+import random
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 import torch.distributed as dist
-from torch import Tensor, nn
-from torch.optim.lr_scheduler import LambdaLR
+from torch import nn
 
-from ringway._bench import learners
-from ringway._bench.events import Event, Progress, Result
+from ringway._bench import bare_tcp, checksums, learners, loading, meter
+from ringway._bench.events import Draft, Event, Progress, Result
+from ringway._bench.meter import Meter, Series
 from ringway._bench.peers import transport_of
 from ringway._bench.plan import Plan, Way
 from ringway._bench.records import Evaluation, Record, Split, Status, Training
-from ringway._bench.tasks import TASKS, Samples, Task
+from ringway._bench.task import Task, moved, stream
+from ringway._core import settings
+from ringway._core.errors import UsageError
+from ringway._train.device import device
+from ringway._train.peers import Peers
+
+T = TypeVar("T")
 
 _SECONDS_BETWEEN_REPORTS = 0.25
-_EVALUATION_BATCH = 500
+_SECONDS_BETWEEN_PULSES = 1.0
 
 
 def run(plan: Plan) -> Iterator[Event]:
     """Train until the target or the limit of epochs. Every rank sees the same qualities."""
-    (backend,) = plan.backends
-    task = TASKS[plan.benchmark]
-    target = task.target if plan.target is None else plan.target
-    epoch_limit = task.epochs if plan.epochs is None else plan.epochs
+    yield from Run(plan).train()
 
-    samples, held_out = task.data(plan.data_dir)
-    torch.manual_seed(plan.seed)
-    shuffler = torch.Generator().manual_seed(plan.seed)
-    model = task.model()
-    group = dist.group.WORLD
-    assert group is not None
-    learner = learners.make(plan.way or Way(), model, task.optimizer(model, plan.workers), group)
-    per_epoch = math.ceil(len(samples.labels) / (task.batch * plan.workers))
-    scheduler = LambdaLR(learner.optimizer, lambda step: task.rate(step % per_epoch, per_epoch))
 
-    curve: list[Evaluation] = []
-    status: Status = "missed"
-    quality = None
-    steps = 0
-    reported = -math.inf
-    dist.barrier()
-    sent = learner.bytes_sent()
-    start = time.perf_counter()
-    for epoch in range(1, epoch_limit + 1):
-        batches = deal(len(samples.labels), task.batch, plan.workers, shuffler)[dist.get_rank()]
-        for step, batch in enumerate(batches, 1):
-            learner.step(samples.inputs[batch], samples.labels[batch], task.loss)
-            scheduler.step()
-            steps += 1
+class Run:
+    """Making one does all that comes before the clock. All ranks do so together."""
 
-            last = step == len(batches)
-            if last:
-                learner.finish()
-                quality = evaluate(task, model, held_out)
-            seconds = time.perf_counter() - start
-            if last or seconds - reported > _SECONDS_BETWEEN_REPORTS:
-                reported = seconds
-                yield Progress(
-                    epoch=epoch,
-                    step=step,
-                    steps=len(batches),
-                    seconds=seconds,
-                    quality=quality,
-                    target=target,
+    def __init__(self, plan: Plan) -> None:
+        assert plan.recipe is not None
+        self.plan, self.recipe = plan, plan.recipe
+        self.task = task = loading.for_plan(plan)
+        scale = plan.workers * plan.batch / task.batch
+        task.rank, task.workers, task.batch = dist.get_rank(), plan.workers, plan.batch
+        task.seed, task.device = plan.seed, device(None if settings.devices() else "cpu")
+        self.training, self.held_out = self._data()
+
+        _seed(plan.seed)
+        self.model = _returned(task, "model", task.model(), nn.Module).to(task.device)
+        optimizer = task.optimizer(self.model, scale)
+        groups = _returned(task, "optimizer", optimizer, torch.optim.Optimizer).param_groups
+        # The flag gives the first group's rate. The others keep their proportion to it.
+        wanted = self.recipe.changes.get("learning_rate")
+        self._rates = [g["lr"] * (wanted / groups[0]["lr"] if wanted else 1) for g in groups]
+        assert dist.group.WORLD is not None
+        self.learner = learners.make(plan.way or Way(), self.model, optimizer, dist.group.WORLD)
+        self.learner.time_waits()
+        _seed(stream(plan.seed, -1 - task.rank))  # Each rank drops out and augments on its own.
+
+        self._steps = self._drafted = 0
+        self._curve: list[Evaluation] = []
+        self._qualities: list[float] = []
+        self._losses = Series()
+        self._reported = self._pulsed = -math.inf
+
+    def train(self) -> Iterator[Event]:
+        links = self.plan.workers > 1 and (self.plan.bandwidth or len(self.plan.hosts) > 1)
+        self._facts: dict[str, Any] = {
+            "data_checksum": self.task.checksum,
+            "oversubscription": meter.oversubscription(),
+            "measured_bandwidth": bare_tcp.bandwidth() if links else None,
+            "device": "+".join(self.plan.devices) or meter.all_kinds(self.task.device),
+            "hardware": meter.all_hardware(self.task.device),
+        }
+        yield Draft(record=self._record("failed"))
+        self._meter = Meter(self.task.device, lambda: self.learner.waited, "data")
+        self._facts["started"] = self._meter.started
+        for epoch in range(self.recipe.epochs or 0):
+            yield from self._epoch(epoch)
+            if self._is_over():
+                break
+        yield Result(records=[self._result()])
+
+    def step(self, batch: Any, steps: int) -> torch.Tensor:
+        """One of an epoch's `steps`, on a batch that is on the device. Returns the loss."""
+        share = self.task.rate(self._steps, steps, self._qualities)
+        for group, rate in zip(self.learner.optimizer.param_groups, self._rates, strict=True):
+            group["lr"] = rate * share
+        self._steps += 1
+        return self.learner.descend(lambda model: self.task.loss(model, batch), self.task.clip)
+
+    def _data(self) -> tuple[Any, Any]:
+        task, folder = self.task, self.plan.data_dir
+        if self.plan.hosts:  # Or else the command has prepared it.
+            folder = _prepared(task, folder)
+        _seed(0)  # A random split must not change with the run's seed.
+        data = task.data(folder)
+        if not (isinstance(data, tuple | list) and len(data) == 2):
+            raise UsageError(f"{task.name}'s data must return a training set and a held-out one")
+        if any(hasattr(each, "__len__") and not len(each) for each in data):
+            raise UsageError(f"{task.name}'s data returned an empty set")
+        task.checksum = task.checksum or checksums.of_samples(*data)
+        for rank, theirs in enumerate(Peers().gather(task.checksum)):
+            if theirs != task.checksum:
+                raise UsageError(
+                    f"ranks {task.rank} and {rank} have different data for {task.name}: "
+                    f"{task.checksum} and {theirs}"
                 )
-        assert quality is not None
-        curve.append(Evaluation(epoch=epoch, seconds=seconds, quality=quality))
-        if quality >= target:
-            status = "reached"
-            break
+        return data[0], data[1]
 
-    training = Training(
-        target=target,
-        epoch_limit=epoch_limit,
-        batch=task.batch,
-        learning_rate=learner.optimizer.defaults["lr"],
-        seed=plan.seed,
-        steps=steps,
-        curve=curve,
-    )
-    record = Record.of(
-        plan,
-        backend,
-        transport_of(group),
-        status,
-        seconds=seconds,
-        quality=quality,
-        training=training,
-        split=Split.mean(learner.splits()),
-        bytes_sent=None if sent is None else ((learner.bytes_sent() or 0) - sent) // steps,
-    )
-    yield Result(records=[record])
+    def _epoch(self, epoch: int) -> Iterator[Event]:
+        task, clock = self.task, self._meter
+        batches = task.batches(self.training, epoch)
+        if not (steps := len(batches)):
+            raise UsageError(f"{task.name} has too little data for one step of all its workers")
+        pauses = {-(-steps * (part + 1) // task.evaluations) for part in range(task.evaluations)}
+        for step, batch in enumerate(batches, 1):
+            batch = moved(batch, task.device)
+            clock.enter("compute")
+            loss = self.step(batch, steps)
+            if step in pauses:
+                self._evaluate(epoch)
+            clock.enter("data")
+            if step in pauses or clock.seconds - self._reported > _SECONDS_BETWEEN_REPORTS:
+                yield from self._report(epoch, step, steps, float(loss.detach()))
+            if self._is_over():
+                return
 
+    def _evaluate(self, epoch: int) -> None:
+        self.learner.finish()
+        self._meter.synchronize()
+        self._meter.enter("evaluation")
+        self._qualities.append(quality := evaluate(self.task, self.model, self.held_out))
+        self._meter.synchronize()
+        if math.isfinite(quality):
+            point = Evaluation(
+                epoch=epoch + 1, seconds=self._meter.now(), quality=quality, step=self._steps
+            )
+            self._curve.append(point)
 
-def deal(samples: int, batch: int, workers: int, shuffler: torch.Generator) -> Tensor:
-    """An epoch's sample numbers, as [worker, step, batch]. The last step wraps round to fill up."""
-    steps = math.ceil(samples / (batch * workers))
-    order = torch.randperm(samples, generator=shuffler)
-    filled = order[torch.arange(steps * workers * batch) % samples]
-    return filled.view(steps, workers, batch).transpose(0, 1)
+    def _is_over(self) -> bool:
+        return any(self.recipe.is_met(q) or not math.isfinite(q) for q in self._qualities[-1:])
+
+    def _report(self, epoch: int, step: int, steps: int, loss: float) -> Iterator[Event]:
+        assert self.recipe.target is not None
+        self._reported = seconds = self._meter.seconds
+        self._losses.add(seconds, self._steps, loss)
+        yield Progress(
+            epoch=epoch + 1,
+            step=step,
+            steps=steps,
+            seconds=seconds,
+            quality=self._curve[-1].quality if self._curve else None,
+            target=self.recipe.target,
+            loss=meter.finite(loss),
+        )
+        if seconds - self._pulsed > _SECONDS_BETWEEN_PULSES:
+            self._pulsed = seconds
+            yield self._meter.pulse()
+            if self._drafted < len(self._curve):
+                self._drafted = len(self._curve)
+                yield Draft(record=self._record("failed"))
+
+    def _result(self) -> Record:
+        quality, accounts = meter.finite(self._qualities[-1]), self._meter.accounts()
+        sent = accounts[0].bytes_sent
+        return self._record(
+            "reached" if quality is not None and self.recipe.is_met(quality) else "missed",
+            seconds=self._meter.seconds if quality is None else self._curve[-1].seconds,
+            quality=quality,
+            verdict=f"the {self.recipe.metric} was not finite" if quality is None else None,
+            split=Split.mean(self.learner.splits()),
+            bytes_sent=None if sent is None else sent // self._steps,
+            ranks=accounts,
+        )
+
+    def _record(self, status: Status, **more: Any) -> Record:
+        training = Training(
+            target=self.recipe.target,
+            epoch_limit=self.recipe.epochs,
+            batch=self.plan.batch,
+            learning_rate=self._rates[0],
+            seed=self.plan.seed,
+            steps=self._steps,
+            curve=self._curve,
+            metrics={"loss": self._losses.points},
+        )
+        (backend,), transport = self.plan.backends, transport_of(self.learner.group)
+        more |= self._facts
+        return Record.of(self.plan, backend, transport, status, training=training, **more)
 
 
 @torch.no_grad()
-def evaluate(task: Task, model: nn.Module, held_out: Samples) -> float:
-    """The mean score, with each sample scored once, by one rank. All ranks call this together."""
+def evaluate(task: Task, model: nn.Module, held_out: Any) -> float:
+    """All ranks call this together, and get rank 0's figure."""
     for buffer in model.buffers():  # Or each rank would score a model of its own.
         dist.broadcast(buffer, 0)
-    ours = slice(dist.get_rank(), None, dist.get_world_size())
-    inputs, labels = (tensor[ours].split(_EVALUATION_BATCH) for tensor in held_out)
-    total = torch.zeros(1, dtype=torch.float64)
     model.eval()
-    for some_inputs, their_labels in zip(inputs, labels, strict=True):
-        total += task.score(model(some_inputs), their_labels).sum()
+    quality = torch.tensor([float(task.evaluate(model, held_out))], dtype=torch.float64)
     model.train()
-    dist.all_reduce(total)
-    return total.item() / len(held_out.labels)
+    dist.broadcast(quality, 0)
+    return float(quality)
+
+
+def _prepared(task: Task, folder: Path | None) -> Path | None:
+    """Each host's first rank fetches, and then the others find what it fetched."""
+    first, prepared = os.environ["LOCAL_RANK"] == "0", None
+    for turn in (True, False):
+        with Peers().together():
+            if first == turn:
+                prepared = task.prepare(folder)
+    return prepared
+
+
+def _seed(seed: int) -> None:
+    torch.manual_seed(seed)
+    np.random.seed(seed)
+    random.seed(seed)
+
+
+def _returned(task: Task, method: str, value: T, kind: type) -> T:
+    if not isinstance(value, kind):
+        raise UsageError(
+            f"{task.name}'s {method} must return a {kind.__name__}, not a {type(value).__name__}"
+        )
+    return value

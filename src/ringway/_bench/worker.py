@@ -1,22 +1,25 @@
 """One rank of a benchmark: `python -m ringway._bench.worker PLAN`."""
 
+import contextlib
 import os
 import sys
 import traceback
 
+import psutil
 import torch
 import torch.distributed as dist
 from torch._C._distributed_c10d import TCPStore
 
-from ringway._bench import balance, catalog, collectives, ddp_step, events, idx, overlap, training
+from ringway._bench import balance, catalog, collectives, ddp_step, events, overlap, training
 from ringway._bench.plan import Plan
+from ringway._bench.records import Machine
 from ringway._core import ports
 
 
 def main(plan: Plan) -> None:
-    plan = _on_this_host(plan)
+    plan = plan.model_copy(update={"threads": plan.threads or torch.get_num_threads()})
     torch.set_num_threads(plan.threads)
-    if plan.benchmark in catalog.TASKS:
+    if plan.recipe:
         run, default_backend = training.run, plan.backends[0]
     elif plan.benchmark == catalog.DDP_STEP:
         run, default_backend = ddp_step.run, "gloo"
@@ -27,25 +30,28 @@ def main(plan: Plan) -> None:
     else:
         run, default_backend = collectives.run, "gloo"
 
-    if plan.hosts and "gloo" not in plan.backends:  # A firewall may be why.
+    if default_backend == "nccl":
+        default_backend = "cpu:gloo,cuda:nccl"  # The figures travel as CPU tensors.
+    elif plan.hosts and "gloo" not in plan.backends:  # A firewall may be why.
         default_backend = "ringway"
     join(plan, default_backend)
+    if plan.cores:
+        _pin(plan.cores)
     for event in run(plan):
-        if dist.get_rank() == 0:
+        if dist.get_rank() == 0 or isinstance(event, events.Pulse):
             events.emit(event)
     dist.barrier()
     dist.destroy_process_group()
 
 
-def _on_this_host(plan: Plan) -> Plan:
-    """Fill in what the command cannot know of another host."""
-    if not plan.hosts:
-        return plan
-    folder = idx.locate_for(
-        plan.benchmark, plan.data_dir, lambda text: print(text, file=sys.stderr)
-    )
-    threads = plan.threads or torch.get_num_threads()
-    return plan.model_copy(update={"data_dir": folder, "threads": threads})
+def _pin(cores: int) -> None:
+    """Give all of this rank's threads their own cores, if the host has enough for each rank."""
+    ranks, place = int(os.environ["LOCAL_WORLD_SIZE"]), int(os.environ["LOCAL_RANK"])
+    if ranks * cores <= Machine.here().cores:
+        own = sorted(os.sched_getaffinity(0))[place * cores :][:cores]
+        for thread in psutil.Process().threads():
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(thread.id, own)
 
 
 def join(plan: Plan, backend: str) -> None:

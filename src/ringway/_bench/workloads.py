@@ -8,7 +8,6 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from ringway._bench import models
-from ringway._bench.tasks import Samples
 
 # Ranks sum in another order than the oracle, and a ReLU on the brink then falls the other way.
 # That alone moves a weight by over 0.01.
@@ -16,6 +15,11 @@ _TOLERANCE = 0.1  # Of a parameter's largest change.
 _ROUNDING = 4 * torch.finfo(torch.float32).eps
 
 loss = nn.functional.cross_entropy
+
+
+class Samples(NamedTuple):
+    inputs: Tensor
+    labels: Tensor
 
 
 def _images(batch: int, generator: torch.Generator) -> Samples:

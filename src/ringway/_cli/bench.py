@@ -1,24 +1,31 @@
 """`ringway bench`."""
 
+import dataclasses
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from ringway._bench import catalog
-from ringway._cli.hosts import HostFile, Hosts
+from ringway._cli.hosts import PANEL, HostFile, Hosts
+from ringway._cli.results import Results
 from ringway._core import methods
 from ringway._core.errors import UsageError
 
 _TASKS = "Tasks"
+_OPEN = "Changes to a task's recipe, which put a run in the open division"
 _MICRO = "Micro-benchmarks"
-_OVERLAP = "The overlap and balance benchmarks"
+_OVERLAP = "The overlap benchmark"
 
 
 def bench(
     benchmark: Annotated[
-        str, Argument(metavar="BENCHMARK", help=f"One of {', '.join(catalog.BENCHMARKS)}.")
+        str,
+        Argument(
+            metavar="BENCHMARK",
+            help=f"Your task.py, a sweep.toml, or one of {', '.join(catalog.BENCHMARKS)}.",
+        ),
     ] = "digits",
     workers: Annotated[
         str | None,
@@ -32,6 +39,9 @@ def bench(
     ] = None,
     hosts: Hosts = None,
     hostfile: HostFile = None,
+    copy: Annotated[
+        bool, Option("--copy", help="Send your task's folder along.", rich_help_panel=PANEL)
+    ] = False,
     backend: Annotated[
         str | None,
         Option(
@@ -65,9 +75,21 @@ def bench(
             show_default="ddp, and all for overlap",
         ),
     ] = None,
-    results: Annotated[
-        Path | None, Option(metavar="DIR", help="Store each record as a file in this folder.")
+    batch: Annotated[
+        str | None,
+        Option(
+            "--batch",
+            "--batch-size",
+            metavar="N,...",
+            help="Samples in a step, on each rank.",
+            show_default="the task's, or 32",
+        ),
     ] = None,
+    results: Results = None,
+    name: Annotated[str | None, Option(metavar="TEXT", help="A name for these records.")] = None,
+    fresh: Annotated[
+        bool, Option("--fresh", help="Start an interrupted sweep anew, and do not resume it.")
+    ] = False,
     as_json: Annotated[
         bool, Option("--json", help="Print one record a line, in place of the table.")
     ] = False,
@@ -75,17 +97,53 @@ def bench(
         Path | None,
         Option(metavar="DIR", help="Look here first for the data set.", rich_help_panel=_TASKS),
     ] = None,
-    epochs: Annotated[
+    light: Annotated[
+        bool,
+        Option("--light", help="The target that takes a laptop minutes.", rich_help_panel=_TASKS),
+    ] = False,
+    repeats: Annotated[
         int | None,
-        Option(metavar="N", help="Give up after so many epochs.", rich_help_panel=_TASKS),
-    ] = None,
-    target: Annotated[
-        float | None,
-        Option(metavar="FRACTION", help="Stop at this held-out accuracy.", rich_help_panel=_TASKS),
+        Option(metavar="N", help="Score so many runs, each with a seed.", rich_help_panel=_TASKS),
     ] = None,
     seed: Annotated[
         int | None,
-        Option(metavar="N", help="Seeds the weights and the shuffling.", rich_help_panel=_TASKS),
+        Option(metavar="N", help="The first run's.", show_default="0", rich_help_panel=_TASKS),
+    ] = None,
+    device: Annotated[
+        str | None,
+        Option(
+            metavar="SPEC,...",
+            help="The devices to try. + joins those of one job: cpu,cuda:0+cuda:1.",
+            show_default="cpu",
+            rich_help_panel=_TASKS,
+        ),
+    ] = None,
+    cores: Annotated[
+        str | None,
+        Option(
+            metavar="N,...",
+            help="The cores for each rank.",
+            show_default="an even share",
+            rich_help_panel=_TASKS,
+        ),
+    ] = None,
+    epochs: Annotated[
+        int | None,
+        Option(metavar="N", help="Give up after so many epochs.", rich_help_panel=_OPEN),
+    ] = None,
+    target: Annotated[
+        float | None,
+        Option(metavar="QUALITY", help="Stop at this held-out quality.", rich_help_panel=_OPEN),
+    ] = None,
+    learning_rate: Annotated[
+        float | None,
+        Option(
+            "--learning-rate",
+            "--lr",
+            metavar="RATE",
+            help="In place of the scaled rate.",
+            rich_help_panel=_OPEN,
+        ),
     ] = None,
     compression: Annotated[
         str | None,
@@ -121,17 +179,6 @@ def bench(
             metavar="NAME,...",
             help=f"From {', '.join(catalog.MODELS)}.",
             show_default="both",
-            rich_help_panel=_OVERLAP,
-        ),
-    ] = None,
-    batch: Annotated[
-        int | None,
-        Option(
-            "--batch",
-            "--batch-size",
-            metavar="N",
-            help="Samples in a step, on each rank.",
-            show_default="32",
             rich_help_panel=_OVERLAP,
         ),
     ] = None,
@@ -173,44 +220,32 @@ def bench(
     ] = None,
 ) -> None:
     """Measure the time to train a task, a step's overhead, a collective, or a failure."""
+    given: dict[str, Any] = locals() | {"light": light or None}
     # Here, so that other commands and --help do not wait for them.
-    from ringway._bench import of_the_watch
+    from ringway._bench import of_the_watch, records, sweep_file
     from ringway._bench.display import Display
     from ringway._bench.lab import Lab
-    from ringway._bench.options import Options, budget_alone, make_plans
-    from ringway._bench.runner import run_plans
+    from ringway._bench.options import Options, budget_alone
+    from ringway._bench.planning import make_plans
+    from ringway._bench.runner import here, run_plans
     from ringway._launch.lab.hosts import read
 
-    options = Options(
-        benchmark=benchmark,
-        workers=workers,
-        backend=backend,
-        transport=transport,
-        bandwidth=bandwidth,
-        sizes=sizes,
-        dtype=dtype,
-        budget=budget,
-        epochs=epochs,
-        target=target,
-        seed=seed,
-        overlap=overlap,
-        compression=compression,
-        sync=sync,
-        baseline=baseline,
-        model=model,
-        batch=batch,
-        buckets=buckets,
-    )
-    name = catalog.resolve(benchmark, catalog.BENCHMARKS, "the benchmark")
-    listed = read(hosts, hostfile)
-    if name in catalog.OF_THE_WATCH:
+    options = Options(**{field.name: given[field.name] for field in dataclasses.fields(Options)})
+    listed, folder = read(hosts, hostfile), records.folder(results)
+    if copy and not listed:
+        raise UsageError("--copy sends your task's folder to other hosts, so it needs --hosts")
+    if not (catalog.is_task_file(benchmark) or sweep_file.is_one(benchmark)):
+        benchmark = catalog.resolve(benchmark, catalog.BENCHMARKS, "the benchmark")
+    if benchmark in catalog.OF_THE_WATCH:
         if listed:
-            raise UsageError(f"--hosts is not for {name}, which takes only --budget")
-        for line in of_the_watch.lines(name, budget_alone(options), results, as_json=as_json):
+            raise UsageError(f"--hosts is not for {benchmark}, which takes only --budget")
+        for line in of_the_watch.lines(benchmark, budget_alone(options), folder, as_json=as_json):
             print(line, flush=True)
         return
+    lab = Lab(listed, copy=copy) if listed else None
     with Display(as_json=as_json) as display:
-        plans = make_plans(options, display.note, Lab(listed, display.note) if listed else None)
-        records = run_plans(plans, display, data_dir=data_dir, results=results, hosts=listed)
-    if any(record.status == "failed" for record in records):
+        sweeps = sweep_file.expand(options)
+        plans = [plan for sweep in sweeps for plan in make_plans(sweep, display.note, lab)]
+        made = run_plans(plans, display, folder, launch=lab.launch if lab else here, fresh=fresh)
+    if any(record.status == "failed" for record in made):
         raise typer.Exit(1)

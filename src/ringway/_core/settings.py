@@ -19,11 +19,12 @@ REPLACEABLE = ("gloo", "nccl")
 GUARDS = ("on", "report", "off")
 _NAMES = (
     *("TRANSPORT", "ALGORITHM", "REPLACE", "PORTS", "ADDRESS", "TOKEN"),
-    *("GUARD", "GRACE", "SILENCE", "PATIENCE", "COMPRESSION", "DEVICE", "SSH"),
+    *("GUARD", "GRACE", "SILENCE", "PATIENCE", "COMPRESSION", "DEVICE", "SSH", "RESULTS"),
 )
 
 # Set by `ringway run` for its ranks, never by users.
 SUPERVISED = "_RINGWAY_SUPERVISED"
+BANDWIDTH = "_RINGWAY_BANDWIDTH"  # Bits a second, behind a shaped link.
 PROVEN = "_RINGWAY_PROVEN"  # The addresses at which other hosts have reached this one.
 WALLED = "_RINGWAY_WALLED"  # The hosts that take connections only within RINGWAY_PORTS.
 

@@ -122,6 +122,10 @@ class Attempt:
             self._events.put(event)
         return self._verdict.status if self._verdict else 0
 
+    @property
+    def verdict(self) -> Verdict | None:
+        return self._verdict
+
     def _start(self, seats: Sequence[Seat], reports: socket.socket) -> None:
         starts, fd = [], reports.fileno()
         extra = {

@@ -19,11 +19,15 @@ from ringway._launch.output import Callback, Sink
 from ringway._launch.placement import Seat, seats
 
 
-def run_job(job: Job, on_line: Callable[[int, str, str], None] | None = None) -> int:
+def run_job(
+    job: Job,
+    on_line: Callable[[int, str, str], None] | None = None,
+    on_verdict: Callable[[str], None] | None = None,
+) -> int:
     """Run this host's ranks, and return the exit status once all their processes are gone.
 
     The status is 0, or the first failed rank's, or 128 plus the signal that killed that rank or
-    interrupted the launcher. One message on stderr explains any but 0.
+    interrupted the launcher. One message on stderr explains any but 0, as does `on_verdict`.
 
     Output is printed behind labels, unless `on_line(rank, "stdout" | "stderr", line)` takes it.
     That is called from one background thread, and what it raises ends the job and is raised here.
@@ -35,7 +39,7 @@ def run_job(job: Job, on_line: Callable[[int, str, str], None] | None = None) ->
         def make_sink() -> Sink:
             return Callback(on_line) if on_line else Console(placement.world_size)
 
-        return supervise(job, placement, taken, allies, events, make_sink)
+        return supervise(job, placement, taken, allies, events, make_sink, on_verdict)
 
 
 def prepare(job: Job) -> None:
@@ -53,6 +57,7 @@ def supervise(
     audience: Audience,
     events: SimpleQueue[Event],
     make_sink: Callable[[], Sink],
+    on_verdict: Callable[[str], None] | None = None,
 ) -> int:
     """Run one attempt after another, and return the status of the last."""
     with signals_into(events.put):
@@ -63,6 +68,8 @@ def supervise(
             status = attempt.run(taken, make_sink())
             if not status or attempt.final:
                 break
+    if on_verdict and attempt.verdict:
+        on_verdict(attempt.verdict.text)
     return status
 
 

@@ -37,6 +37,7 @@ def run_on_hosts(
     target: Sequence[str] = (),
     copy: bool = False,
     on_line: Callable[[int, str, str], None] | None = None,
+    on_verdict: Callable[[str], None] | None = None,
 ) -> int:
     """As `run_job`. The order's ranks and devices are for hosts that have none of their own.
 
@@ -57,7 +58,7 @@ def run_on_hosts(
             if on_line is None:
                 feed = [session.remotes[0].channel]
                 threading.Thread(target=pass_input, args=feed, daemon=True).start()
-            return _Performance(session, printer, grace).run()
+            return _Performance(session, printer, grace).run(on_verdict)
 
 
 def _compare_versions(session: Session) -> None:
@@ -101,7 +102,7 @@ class _Performance:
         self._failed = False
         self._deadline: float | None = None
 
-    def run(self) -> int:
+    def run(self, on_verdict: Callable[[str], None] | None) -> int:
         while self._playing and self._handle_next():
             pass
         if silent := [self._session.names[index] for index in sorted(self._playing)]:
@@ -113,6 +114,8 @@ class _Performance:
         verdict = self._fallback if last is None else self._verdicts[last]
         if verdict and (self._failed or silent) and last not in self._announced:
             self._printer.say(verdict.text)
+        if verdict and (self._failed or silent) and on_verdict:
+            on_verdict(verdict.text)
         self._printer.close()
         while not self._printer.finished and self._handle_next():
             pass

@@ -46,11 +46,17 @@ class Timeline:
         self._label = "data"
         self._since = monotonic()
         self._spent = dict.fromkeys(("data", "compute", "exposed"), 0.0)
+        self._exposed_before = 0.0
         self._transfers: list[Timed] = []
         self._busy = 0.0
         self._counted_until = 0.0
         self._worked = False
         self._lock = threading.Lock()
+
+    @property
+    def exposed(self) -> float:
+        """Seconds, in all steps so far."""
+        return self._exposed_before + self._spent["exposed"]
 
     def enter(self, phase: Phase, label: str) -> tuple[Phase, str]:
         """Returns what to enter in order to go back."""
@@ -91,6 +97,7 @@ class Timeline:
         self.count_transfers()
         data, compute, exposed = self._spent.values()
         self.steps.append(StepTimes(data, compute, exposed, max(0.0, self._busy - exposed)))
+        self._exposed_before += exposed
         self._spent = dict.fromkeys(self._spent, 0.0)
         self._busy, self._worked = 0.0, False
 

@@ -1,0 +1,183 @@
+"""Measure one rank's part in a run: where its time went, what it sent, and the memory it took."""
+
+import contextlib
+import math
+import os
+import platform
+import socket
+import struct
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from time import perf_counter
+
+import psutil
+import torch
+import torch.distributed as dist
+
+from ringway._bench.events import Pulse
+from ringway._bench.records import Account, Machine, Point
+from ringway._train.peers import Peers
+
+COMMUNICATION = "communication"
+MOST_POINTS = 500
+_BYTES_ACKED = struct.Struct("120xQ")  # Within Linux's struct tcp_info.
+
+
+class Meter:
+    """One unbroken clock. All ranks start it together, and ask for `accounts` together.
+
+    `waited` gives the seconds so far that count as communication, whichever phase they fell in.
+    """
+
+    def __init__(self, device: torch.device, waited: Callable[[], float], phase: str) -> None:
+        self._device, self._waited, self._phase = device, waited, phase
+        self._phases: defaultdict[str, float] = defaultdict(float)
+        self._peers = Peers()
+        self._process = psutil.Process()
+        self.synchronize()
+        if self._peers.size > 1:
+            dist.barrier()
+        self._sent_before, self._waited_before = _bytes_sent(), waited()
+        self.started = datetime.now(UTC)
+        self._start = self._since = perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        """Until the latest `enter`."""
+        return self._since - self._start
+
+    def now(self) -> float:
+        return perf_counter() - self._start
+
+    def enter(self, phase: str) -> str:
+        """Returns the phase that was left."""
+        now, waited, left = perf_counter(), self._waited(), self._phase
+        spent = now - self._since
+        if idle := min(spent, max(0.0, waited - self._waited_before)):
+            self._phases[COMMUNICATION] += idle
+        self._phases[left] += spent - idle
+        self._phase, self._since, self._waited_before = phase, now, waited
+        return left
+
+    def synchronize(self) -> None:
+        if self._device.type != "cpu":
+            torch.accelerator.synchronize(self._device)
+
+    def bytes_sent(self) -> int | None:
+        sent = _bytes_sent()
+        return None if sent is None else sent - (self._sent_before or 0)
+
+    def pulse(self) -> Pulse:
+        return Pulse(
+            rank=self._peers.rank,
+            seconds=self.now(),
+            cpu_seconds=sum(self._process.cpu_times()[:2]),
+            memory=self._process.memory_info().rss,
+            bytes_sent=self.bytes_sent(),
+        )
+
+    def account(self) -> Account:
+        device = self._device
+        peak = getattr(torch.get_device_module(device), "max_memory_allocated", None)
+        return Account(
+            rank=self._peers.rank,
+            host=platform.node(),
+            device=str(device),
+            phases=self._phases,
+            bytes_sent=self.bytes_sent(),
+            peak_memory=_peak_memory(),
+            peak_device_memory=peak(device) if peak and device.type != "cpu" else None,
+        )
+
+    def accounts(self) -> list[Account]:
+        return [Account(**each) for each in self._peers.gather(self.account().model_dump())]
+
+
+class Series:
+    """A metric's points. A long run keeps every second one, then every fourth, and the last."""
+
+    def __init__(self) -> None:
+        self._kept: list[Point] = []
+        self._last: list[Point] = []
+        self._count, self._stride = 0, 1
+
+    def add(self, seconds: float, step: int, value: float) -> None:
+        self._last = [Point(seconds=seconds, step=step, value=finite(value))]
+        if self._count % self._stride == 0:
+            self._kept.append(self._last.pop())
+        self._count += 1
+        if len(self._kept) > MOST_POINTS:
+            self._kept, self._stride = self._kept[::2], 2 * self._stride
+
+    @property
+    def points(self) -> list[Point]:
+        return self._kept + self._last
+
+
+def finite(value: float) -> float | None:
+    """JSON has no other numbers."""
+    return value if math.isfinite(value) else None
+
+
+def all_kinds(device: torch.device) -> str:
+    """As a record's `device`. All ranks call this together."""
+    return "+".join(dict.fromkeys(Peers().gather(device.type)))
+
+
+def all_hardware(device: torch.device) -> list[str]:
+    """The name of each kind of device in the job. All ranks call this together."""
+    own = str(Machine.here().processor)
+    if device.type != "cpu":
+        name = getattr(torch.get_device_module(device), "get_device_name", None)
+        own = str(name(device)) if name else device.type
+    return sorted(set(Peers().gather(own)))
+
+
+def oversubscription() -> float:
+    """Threads for each core, on the most crowded host. All ranks call this together."""
+    machine = Machine.here()
+    loads: Counter[str] = Counter()
+    cores: defaultdict[str, set[int]] = defaultdict(set)
+    limits: Counter[str] = Counter()
+    mine = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else range(machine.cores)
+    # A scheduler may bind each rank to cores of its own. Only a quota makes `cores` the lesser.
+    quota = machine.cores if machine.cores < len(mine) else 0
+    note = (str(machine.host), torch.get_num_threads(), list(mine), quota)
+    for host, threads, own, limit in Peers().gather(note):
+        loads[host] += threads
+        cores[host].update(own)
+        limits[host] = max(limits[host], limit)
+    return max(load / (limits[host] or len(cores[host])) for host, load in loads.items())
+
+
+def _peak_memory() -> int:
+    if sys.platform == "win32":
+        return int(psutil.Process().memory_info().peak_wset)
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def _bytes_sent() -> int | None:
+    """By Ringway's own count. Gloo has none, so the kernel's for all TCP sockets stands in."""
+    if not (dist.is_available() and dist.is_initialized()) or dist.get_world_size() == 1:
+        return 0
+    if (counted := getattr(dist.group.WORLD, "bytes_sent", None)) is not None:
+        return int(counted)
+    if sys.platform != "linux" or dist.get_backend() != "gloo":
+        return None
+    total = 0
+    for descriptor in Path("/proc/self/fd").iterdir():
+        if not descriptor.is_socket():
+            continue
+        with (
+            contextlib.suppress(OSError),  # It is not for TCP, or has been closed since.
+            socket.fromfd(int(descriptor.name), socket.AF_INET, socket.SOCK_STREAM) as twin,
+        ):
+            info = twin.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_ACKED.size)
+            total += _BYTES_ACKED.unpack(info)[0]
+    return total
