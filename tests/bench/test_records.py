@@ -14,6 +14,8 @@ def test_format_1_opens_and_loses_nothing(name):
     def holds(new, old):
         if isinstance(old, dict):
             return all(holds(new[key], value) for key, value in old.items())
+        if isinstance(old, list):
+            return len(new) == len(old) and all(map(holds, new, old))
         return new == old
 
     path = FORMAT_1 / f"{name}.json"
