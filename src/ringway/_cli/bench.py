@@ -218,12 +218,14 @@ def bench(
             rich_help_panel=_MICRO,
         ),
     ] = None,
+    feed: Annotated[int | None, Option(hidden=True)] = None,  # The dashboard's socket.
 ) -> None:
     """Measure the time to train a task, a step's overhead, a collective, or a failure."""
     given: dict[str, Any] = locals() | {"light": light or None}
     # Here, so that other commands and --help do not wait for them.
     from ringway._bench import of_the_watch, records, sweep_file
     from ringway._bench.display import Display
+    from ringway._bench.feed import Feed
     from ringway._bench.lab import Lab
     from ringway._bench.options import Options, budget_alone
     from ringway._bench.planning import make_plans
@@ -244,8 +246,9 @@ def bench(
         return
     lab = Lab(listed, copy=copy) if listed else None
     with Display(as_json=as_json) as display:
+        observer = display if feed is None else Feed(feed, display)
         sweeps = sweep_file.expand(options)
         plans = [plan for sweep in sweeps for plan in make_plans(sweep, display.note, lab)]
-        made = run_plans(plans, display, folder, launch=lab.launch if lab else here, fresh=fresh)
+        made = run_plans(plans, observer, folder, launch=lab.launch if lab else here, fresh=fresh)
     if any(record.status == "failed" for record in made):
         raise typer.Exit(1)
