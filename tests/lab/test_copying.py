@@ -1,6 +1,7 @@
 """What `--copy` sends, and what it leaves alone."""
 
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,55 @@ def test_a_file_may_become_a_folder_and_back(project):
     assert contents(copy()[0])["thing"] == "again"
 
 
+@pytest.mark.parametrize("relative", [False, True])
+def test_a_linked_package_travels_as_a_folder_and_its_original_is_never_touched(project, relative):
+    files = {"__init__.py": "", "net.py": "1", "vocabulary.txt": "a"}
+    write(library := project.parent / "library", files)
+    (library / "again").symlink_to(".")
+    (project / "pkg").symlink_to("../library" if relative else library)
+    before = {name: (library / name).stat() for name in files}
+    for source in ("", "import pkg.net", "import pkg", ""):
+        write(project, {"train.py": source})
+        root, _ = copy()
+        assert (root / "pkg").is_symlink() == (not source)
+        assert not source or contents(root / "pkg") == files
+        assert {name: (library / name).stat().st_ino for name in files} == {
+            name: facts.st_ino for name, facts in before.items()
+        }
+
+
+def test_nothing_is_changed_through_a_link_that_was_made_on_the_host(project):
+    write(project, {"data/gone": "a", "data/changed": "a"})
+    root, _ = copy()
+    (root / "data").rename(elsewhere := project.parent / "large disk")
+    (root / "data").symlink_to(elsewhere)
+    (project / "data/gone").unlink()
+    write(project, {"data/changed": "newer"})
+    copy()
+    assert contents(elsewhere) == {"gone": "a", "changed": "a"}
+    assert contents(root / "data") == {"changed": "newer"}
+
+
+def test_an_empty_folder_is_there_for_the_jobs_results(project):
+    (project / "runs/checkpoints").mkdir(parents=True)
+    assert (copy()[0] / "runs/checkpoints").is_dir()
+
+
+def test_two_jobs_or_two_hosts_with_one_disk_may_copy_at_once(project):
+    (project / "shared").symlink_to("/mnt/shared")
+    packed = folders.pack(["train.py"])
+    mirrors = [Mirror(packed.offer) for _ in range(2)]
+    wanted = [mirror.compare() for mirror in mirrors]
+    for mirror, each in zip(mirrors, wanted, strict=True):
+        for piece in packed.pieces(each.paths):
+            mirror.take(piece)
+        time.sleep(0.02)  # Files get their times from a coarse clock.
+    for mirror in reversed(mirrors):
+        mirror.close()
+    write(project, {"model.py": "22"})
+    assert sorted(path.name for path in copy()[0].iterdir()) == ["model.py", "shared", "train.py"]
+
+
 @pytest.mark.parametrize(("limit", "value"), [("MOST_BYTES", 1000), ("MOST_FILES", 5)])
 def test_a_folder_past_a_limit_is_refused_with_its_largest_part(project, monkeypatch, limit, value):
     monkeypatch.setattr(outfit, limit, value)
@@ -126,3 +176,9 @@ def test_a_job_finds_its_files_and_its_earlier_results(desk):
         assert sorted(done.stdout.splitlines()) == [f"[{r}] {count} 5000000" for r in range(2)], (
             done
         )
+
+
+def test_a_program_of_the_system_is_the_hosts_own_and_the_working_directory_travels(desk):
+    write(desk.directory, {"go.sh": "echo ran"})
+    done = desk.run("--hosts", "alpha", "--copy", "--no-python", "/bin/sh", "go.sh")
+    assert done.stdout == "[0] ran\n", done.stderr

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 from support.lab import ALL
+from support.tools import slow
 
 # Each rank leaves a daemon behind, which must go too.
 IDLE = """
@@ -55,6 +56,22 @@ def test_a_signal_reaches_every_rank(desk, number):
     assert not desk.survivors()
 
 
+@pytest.mark.parametrize(
+    ("flags", "again"), [(["--grace", 30], True), slow(["-x", "RINGWAY_GRACE=30"], False)]
+)
+def test_the_command_waits_out_the_ranks_grace(desk, flags, again):
+    """`timeout` sends its signal twice."""
+    handler = """
+    signal.signal(15, lambda *_: (print("saving"), time.sleep(3.5), sys.exit(print("saved"))))"""
+    process = started(desk, handler + IDLE, *flags, hosts="alpha")
+    process.terminate()
+    assert process.stdout.readline() == "[0] saving\n"
+    if again:
+        process.terminate()
+    done = desk.finish(process)
+    assert (done.stdout, said(done)) == ("[0] saved\n", "ringway: ended the job on SIGTERM\n")
+
+
 def test_sigkill_to_the_command(desk):
     started(desk).kill()
     desk.wait_until(lambda: not desk.survivors())
@@ -68,6 +85,15 @@ def test_an_ssh_that_is_killed(desk, hosts):
     assert said(done) == "ringway: lost the connection to beta: its ssh was ended by SIGKILL\n"
     assert done.returncode == 1
     desk.wait_until(lambda: not desk.survivors())
+
+
+def test_a_lost_connection_is_named_after_a_restart_too(desk):
+    source = "\n    if os.environ['TORCHELASTIC_RESTART_COUNT'] == '0': sys.exit(7)" + IDLE
+    process = started(desk, source, "--max-restarts", 1, hosts="beta")
+    ssh_to(desk, "beta").kill()
+    done = desk.finish(process)
+    assert done.stderr.endswith("lost the connection to beta: its ssh was ended by SIGKILL\n")
+    assert done.returncode == 1
 
 
 def test_a_host_that_falls_silent_ends_its_own_ranks(lab, desk):

@@ -140,6 +140,7 @@ def test_gloo_behind_a_firewall_is_told_why_it_hangs_and_the_cure_works(desk):
         (["--hosts", "alpha", "--nnodes", "2"], "leave out --nnodes"),
         (["--copy"], "needs --hosts"),
         (["--hosts", "alpha", "-x", "NOT_SET_ANYWHERE"], "is not exported"),
+        (["--hosts", "alpha", "-x", "NAME=caf\udce9"], r"'caf\udce9' is not UTF-8"),
     ],
 )
 def test_flags_that_do_not_go_together(desk, flags, cause):

@@ -83,6 +83,12 @@ def test_a_host_file_gives_each_its_python_devices_ranks_and_variables(lab, desk
     ]
 
 
+def test_gloo_is_given_the_interface_of_an_address_that_is_a_name(desk):
+    (desk.directory / "hosts").write_text("alpha address=alpha.lan\nbeta address=beta.lan\n")
+    done = desk.run("--hosts", "hosts", "--no-python", "sh", "-c", "echo $GLOO_SOCKET_IFNAME")
+    assert lines(done) == ["[0] ring0", "[1] ring0"]
+
+
 def test_arguments_settings_and_input_arrive_as_they_were_typed(lab, desk):
     script = desk.script("""
         import json

@@ -113,7 +113,9 @@ class Lab:
         bridge = "link add a0 type bridge\naddr add 172.17.0.1/16 dev a0\nlink set a0 up\n"
         self.admin(name, "ip", "-batch", "-", input=bridge).check_returncode()
         self.disk(name).mkdir()
-        (self.folder / f"{name}.hosts").write_text(f"127.0.0.1 localhost\n127.0.1.1 {name}-pc\n")
+        known = "".join(f"{address} {each}.lan\n" for each, address in self.addresses.items())
+        known += f"127.0.0.1 localhost\n127.0.1.1 {name}-pc\n"
+        (self.folder / f"{name}.hosts").write_text(known)
         log, config = self.folder / f"{name}.log", self.folder / "sshd_config"
         own_ids = f"unshare --map-user={os.geteuid()} --map-group={os.getegid()}"
         boot = f"""

@@ -257,7 +257,7 @@ def _run_on_hosts(work: _Work, hosts: str | None, hostfile: Path | None, *, copy
 
     if work.bandwidth is not None:
         raise UsageError("--bandwidth imitates hosts on this one, so it cannot go with --hosts")
-    program = work.program.portable(always=copy)
+    program = work.program.portable(always=copy and not work.program.no_python)
     command = program.command()
     ours = command[0] == sys.executable and not program.no_python
     words = list(map(os.fsencode, command[ours:]))

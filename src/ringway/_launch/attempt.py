@@ -34,6 +34,8 @@ SIGNALS = (*ENDING_SIGNALS, *_PASSED_SIGNALS, signal.SIGTSTP)
 
 # The grace after a signal is shorter than after a verdict, since somebody is waiting.
 SIGNAL_GRACE = 1.5
+# Python runs no handler for a signal that comes just as a wait begins, until that wait has ended.
+LONGEST_WAIT = 0.25
 # How long an interrupted launcher waits for a reader that has stopped reading.
 _OUTPUT_PATIENCE = 0.3
 # A verdict waits so long for the ranks' last lines, and a rank that has raised for SIGTERM.
@@ -184,7 +186,7 @@ class Attempt:
         while condition() and not self._out_of_time:
             due = None if self._verdict else self._inquest.due()
             times = [*self._alarms.values(), *([due] if due else [])]
-            timeout = max(0, min(times) - time.monotonic()) if times else None
+            timeout = max(0, min([LONGEST_WAIT, *(at - time.monotonic() for at in times)]))
             with contextlib.suppress(Empty):
                 self._handle(self._events.get(timeout=timeout))
             if verdict := self._inquest.verdict():

@@ -60,7 +60,9 @@ class Beacon:
             address, line = self._dial(index, host.addresses, host.port, _PROBE)
         except OSError as attempts:
             return m.Route(None, str(attempts))
-        line.close()
+        with line, contextlib.suppress(OSError):
+            if "%" not in address:  # A name tells its host nothing about the interface.
+                address = line.getpeername()[0]
         seconds = _ANY_PORT_SECONDS + time.monotonic() - started
         try:
             self._dial(index, [address], host.any_port, _PROBE, seconds)[1].close()

@@ -46,7 +46,7 @@ class Channel:
         threading.Thread(target=self._read, args=(reading, on_message, on_end), daemon=True).start()
 
     def send(self, message: Spoken) -> None:
-        """Never waits, and never fails."""
+        """Never waits, and fails only for text that is not UTF-8."""
         if not self.ended:
             body = msgspec.msgpack.encode(message)
             self._outbox.put(_LENGTH.pack(len(body)) + body)

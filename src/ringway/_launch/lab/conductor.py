@@ -1,5 +1,6 @@
 """Run a job on several hosts: check them, start a launcher on each, and speak for them all."""
 
+import math
 import os
 import signal
 import threading
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from ringway._core import settings
 from ringway._launch.allies import Idle, Lost, NeverJoined, Stop
-from ringway._launch.attempt import ENDING_SIGNALS, SIGNAL_GRACE
+from ringway._launch.attempt import ENDING_SIGNALS, LONGEST_WAIT
 from ringway._launch.console import Console, say
 from ringway._launch.lab import folders
 from ringway._launch.lab import messages as m
@@ -48,11 +49,11 @@ def run_on_hosts(
         _compare_versions(session)
         folders.enter(session, target, outfit, say)
         orders = {index: _own(order, host) for index, host in enumerate(hosts)}
-        counts = [ready.ranks for ready in session.ask(orders, m.Ready).values()]
+        ready = session.ask(orders, m.Ready).values()
+        counts, grace = [each.ranks for each in ready], max(each.grace for each in ready)
         survey = Survey.of_sound_hosts(session)
 
         printer = Printer(Callback(on_line) if on_line else Console(sum(counts)), session.events)
-        grace = settings.grace(SIGNAL_GRACE) if order.grace is None else order.grace
         with signals_into(lambda number: session.events.put((-1, number))):
             _start(session, survey, counts)
             if on_line is None:
@@ -99,6 +100,7 @@ class _Performance:
         self._heard: Counter[tuple[int, str]] = Counter()
         self._printed: Counter[str] = Counter()
         self._fallback: Verdict | None = None  # For a failure that no launcher is left to name.
+        self._attempt = 0  # The latest that a host has begun.
         self._failed = False
         self._deadline: float | None = None
 
@@ -110,9 +112,8 @@ class _Performance:
                 f"no word from {', '.join(silent)}, where the ranks end by themselves within "
                 f"{settings.silence() + self._grace + 1:g} s"
             )
-        last = max(self._verdicts, default=None)
-        verdict = self._fallback if last is None else self._verdicts[last]
-        if verdict and (self._failed or silent) and last not in self._announced:
+        verdict, announced = self._outcome() if self._failed or silent else (None, False)
+        if verdict and not announced:
             self._printer.say(verdict.text)
         if verdict and (self._failed or silent) and on_verdict:
             on_verdict(verdict.text)
@@ -124,15 +125,21 @@ class _Performance:
         if self._printer.error:
             say("ended the job: its output was closed")
             return 128 + signal.SIGPIPE
-        return verdict.status if verdict and (self._failed or silent) else 0
+        return verdict.status if verdict else 0
+
+    def _outcome(self) -> tuple[Verdict | None, bool]:
+        """Of a job that has failed: why, and whether that has been said."""
+        if (last := max(self._verdicts, default=None)) is None or last < self._attempt:
+            return self._fallback, False
+        return self._verdicts[last], last in self._announced
 
     def _handle_next(self) -> bool:
         """False once the time after a signal has run out."""
-        left = None if self._deadline is None else self._deadline - time.monotonic()
+        left = math.inf if self._deadline is None else max(0, self._deadline - time.monotonic())
         try:
-            index, event = self._session.events.get(timeout=None if left is None else max(0, left))
+            index, event = self._session.events.get(timeout=min(left, LONGEST_WAIT))
         except Empty:
-            return False
+            return left > LONGEST_WAIT
         match event:
             case m.Lines() | m.Preview():
                 self._printer.show(event, self._session.remotes[index].channel)
@@ -143,6 +150,8 @@ class _Performance:
                     self._verdicts.setdefault(event.attempt, event.verdict)
                     self._echoes[event.verdict.text] = event.attempt
                 self._tell(event, but=index)
+            case m.Begun(attempt):
+                self._attempt = max(self._attempt, attempt)
             case m.Finished(status):
                 self._playing.discard(index)
                 self._failed |= bool(status)
@@ -180,8 +189,10 @@ class _Performance:
         self._tell(m.Signal(number.name))
         if number in ENDING_SIGNALS:
             self._fallback = Verdict(f"ended the job on {number.name}", [], 128 + number)
-            grace = self._grace if self._playing and not self._deadline else 0
-            self._deadline = time.monotonic() + grace + _BEYOND_GRACE
+            insists = self._deadline is not None and number == signal.SIGINT
+            grace = self._grace if self._playing and not insists else 0
+            deadline = time.monotonic() + grace + _BEYOND_GRACE
+            self._deadline = min(deadline, self._deadline or deadline)
 
     def _tell(self, message: m.Spoken, but: int | None = None) -> None:
         for index in self._playing - {but}:

@@ -4,6 +4,7 @@ Its stdin and stdout are the channel. When that closes or falls silent, it ends 
 """
 
 import contextlib
+import itertools
 import math
 import os
 import signal
@@ -18,7 +19,7 @@ from ringway._core import addresses, settings
 from ringway._core.errors import UsageError
 from ringway._launch import counting, placement, supervisor
 from ringway._launch.allies import Idle, Lost, NeverJoined, News, Stop
-from ringway._launch.attempt import Event, Relayed
+from ringway._launch.attempt import SIGNAL_GRACE, Event, Relayed
 from ringway._launch.job import Job, Placement
 from ringway._launch.lab import code, ssh
 from ringway._launch.lab import messages as m
@@ -37,6 +38,12 @@ class _Uplink:
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self._attempts = itertools.count()
+
+    def begin(self) -> "_Uplink":
+        """The sink of a new attempt."""
+        self._channel.send(m.Begun(next(self._attempts)))
+        return self
 
     def tell(self, news: News) -> None:
         assert isinstance(news, Stop | NeverJoined | Idle)
@@ -135,7 +142,8 @@ class Deputy:
             case m.Order():
                 self._order, self._ranks = request, counting.count_ranks(request.ranks)
                 supervisor.prepare(self._job(1, {}))
-                return m.Ready(self._ranks)
+                grace = settings.grace(SIGNAL_GRACE) if request.grace is None else request.grace
+                return m.Ready(self._ranks, grace)
             case m.Start():
                 return m.Finished(self._run(request))
         raise AssertionError(request)
@@ -182,7 +190,7 @@ class Deputy:
             interface=interface,
         )
         uplink, seats = _Uplink(self._channel), placement.seated(job, where)
-        return supervisor.supervise(job, where, seats, uplink, self._events, lambda: uplink)
+        return supervisor.supervise(job, where, seats, uplink, self._events, uplink.begin)
 
 
 def _patience() -> float:

@@ -17,7 +17,8 @@ _CURE = "add --copy to send the script's folder, or give the host's `folder` in 
 def pack(target: Sequence[str]) -> Outfit:
     """For `--copy`."""
     path = Path(target[-1])
-    if target[0] == code.MODULE or (target[0] == code.PROGRAM and os.sep not in target[1]):
+    installed = target[0] == code.PROGRAM and (path.is_absolute() or os.sep not in target[1])
+    if target[0] == code.MODULE or installed:
         return Outfit(Path(), code.digests(target))
     if not path.exists():
         raise UsageError(f"the script {target[-1]!r} does not exist")

@@ -71,7 +71,7 @@ def _from_file(path: Path) -> list[Host]:
             raise UsageError("a host file must be saved as UTF-8") from None
         if len(text) > _LARGEST_FILE:
             raise UsageError("a host file may have at most 1 MiB")
-        looks_like_toml = re.search(r"^\s*(\[+\s*hosts?\b|\w+\s*=)", text, re.MULTILINE)
+        looks_like_toml = re.search(r"^[ \t]*(\[+\s*hosts?\b|\w+\s*=)", text, re.MULTILINE)
         return _merged(
             _from_toml(text) if path.suffix == ".toml" or looks_like_toml else _from_lines(text)
         )

@@ -44,13 +44,15 @@ class Entry(Struct, array_like=True):
     """A file of the folder that is copied, or a link to anything but a file."""
 
     stamp: str  # Changes when the file does.
-    mode: int
+    mode: int = 0
+    mtime_ns: int = 0
     link: bytes | None = None
 
 
 class Offer(Message):
     copy: str  # The name of the copy.
     entries: dict[bytes, Entry]  # By their paths within it.
+    folders: list[bytes]  # A job may count on one that is empty.
     code: dict[bytes, str]  # Digests that the copy must have, whatever has happened to it.
 
 
@@ -143,6 +145,7 @@ class Order(Message):
 
 class Ready(Message):
     ranks: int
+    grace: float  # After a signal.
 
 
 class Start(Message):
@@ -176,6 +179,10 @@ class Preview(Message):
     redrawn: bool
 
 
+class Begun(Message):
+    attempt: int
+
+
 class Said(Message):
     text: str
 
@@ -193,6 +200,6 @@ class Signal(Message):
 Spoken = (
     Beat | Consumed | Refusal | Done | Greet | About | Offer | Wanted | Piece | Sent | Enter
     | Entered | Listen | Listening | Call | Called | Measure | Measured | Examine | Examined
-    | Order | Ready | Start | Finished | Lines | Preview | Said | Input | Signal
+    | Order | Ready | Start | Finished | Lines | Preview | Begun | Said | Input | Signal
     | Stop | NeverJoined | Idle | Lost
 )  # fmt: skip

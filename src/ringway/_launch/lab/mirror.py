@@ -2,13 +2,16 @@
 
 Jobs write their checkpoints and results into the copy. So a file there is replaced only if its
 original has changed, and removed only if its original is gone and it is still as it came. If both
-have changed, the host's is kept beside the new one.
+have changed, the host's is kept beside the new one. Nothing is changed through a link, which may
+lead anywhere. Several jobs may update one copy at once, so a file comes with its original's time.
 """
 
 import filecmp
 import os
+import stat
 import tempfile
 import time
+import uuid
 from pathlib import Path
 from typing import IO
 
@@ -34,22 +37,25 @@ class Mirror:
 
     def compare(self) -> Wanted:
         for key in self._stamps.keys() - self._offer.entries.keys():
-            if self._stamps.pop(key)[1] == _stamp(path := self._path(key)):
-                path.unlink()
+            came = self._stamps.pop(key)[1]
+            if came == _stamp(path := self._path(key)) and not self._obstacle(key):
+                path.unlink(missing_ok=True)
         wanted = []
         for key, entry in self._offer.entries.items():
             path, digest = self._path(key), self._offer.code.get(key)
             current = _stamp(path) and self._stamps.get(key, ("", ""))[0] == entry.stamp
             if current and (digest is None or digest == code.digest(path)):
                 continue
+            if obstacle := self._obstacle(key):
+                _set_aside(obstacle)
             path.parent.mkdir(parents=True, exist_ok=True)
             if entry.link is None:
                 wanted.append(key)
             else:
-                self._make_way(key)
-                path.unlink(missing_ok=True)
-                path.symlink_to(os.fsdecode(entry.link))
-                self._note(key)
+                self._link(key, entry.link)
+        for key in self._offer.folders:
+            if not (_stamp(path := self._path(key)) or self._obstacle(key)):
+                path.mkdir(parents=True, exist_ok=True)
         return Wanted(str(self._root), wanted)
 
     def take(self, piece: Piece) -> None:
@@ -60,10 +66,10 @@ class Mirror:
         if piece.last:
             self._draft.close()
             draft, self._draft = Path(self._draft.name), None
-            draft.chmod(self._offer.entries[piece.path].mode)
-            self._make_way(piece.path, draft)
-            draft.replace(self._path(piece.path))
-            self._note(piece.path)
+            entry = self._offer.entries[piece.path]
+            draft.chmod(entry.mode)
+            os.utime(draft, ns=(entry.mtime_ns, entry.mtime_ns))
+            self._put(piece.path, draft)
 
     def close(self) -> None:
         if self._draft:
@@ -72,15 +78,23 @@ class Mirror:
         draft.write_bytes(msgspec.msgpack.encode(self._stamps))
         draft.replace(self._ledger)
 
-    def _make_way(self, key: bytes, new: Path | None = None) -> None:
-        path = self._path(key)
-        if _stamp(path) in ("", self._stamps.get(key, ("", ""))[1]):
-            return
-        if not (new and path.is_file() and filecmp.cmp(new, path, shallow=False)):
-            path.rename(path.with_name(f"{path.name}.replaced-{time.strftime('%Y%m%dT%H%M%S')}"))
+    def _link(self, key: bytes, target: bytes) -> None:
+        draft = self._root / f".{uuid.uuid4().hex}"
+        draft.symlink_to(os.fsdecode(target))
+        self._put(key, draft)
 
-    def _note(self, key: bytes) -> None:
-        self._stamps[key] = self._offer.entries[key].stamp, _stamp(self._path(key))
+    def _put(self, key: bytes, draft: Path) -> None:
+        path, came = self._path(key), self._stamps.get(key, ("", ""))[1]
+        if _stamp(path) not in ("", came) and not _alike(draft, path):
+            _set_aside(path)
+        stamps = self._offer.entries[key].stamp, _stamp(draft)
+        draft.replace(path)
+        self._stamps[key] = stamps
+
+    def _obstacle(self, key: bytes) -> Path | None:
+        """A link or a file that stands where one of the path's folders should."""
+        above = (self._root / each for each in reversed(Path(os.fsdecode(key)).parents[:-1]))
+        return next((path for path in above if path.is_symlink() or path.is_file()), None)
 
     def _path(self, key: bytes) -> Path:
         return self._root / os.fsdecode(key)
@@ -92,4 +106,16 @@ def _stamp(path: Path) -> str:
         facts = path.lstat()
     except (FileNotFoundError, NotADirectoryError):
         return ""
+    if stat.S_ISLNK(facts.st_mode):
+        return ascii(path.readlink())
     return f"{facts.st_size} {facts.st_mtime_ns}"
+
+
+def _alike(new: Path, old: Path) -> bool:
+    if new.is_symlink() or old.is_symlink():
+        return _stamp(new) == _stamp(old)
+    return filecmp.cmp(new, old, shallow=False)
+
+
+def _set_aside(path: Path) -> None:
+    path.rename(path.with_name(f"{path.name}.replaced-{time.strftime('%Y%m%dT%H%M%S')}"))

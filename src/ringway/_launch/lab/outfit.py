@@ -30,11 +30,13 @@ class Outfit:
         self.root = Path(os.path.commonpath([self.folder, Path.cwd()]))
         self.size = 0
         self._entries: dict[bytes, Entry] = {}
+        self._folders: list[bytes] = []
         self._sizes: Counter[str] = Counter()
         needed = {Path(os.path.abspath(os.fsdecode(path))): code[path] for path in code}  # noqa: PTH100
         needed = {path: digest for path, digest in needed.items() if path.is_relative_to(self.root)}
         try:
-            for path in (*self._walk(), *needed):
+            packages = {parent for path in needed for parent in path.parents}
+            for path in (*self._walk(packages), *needed):
                 self._add(path)
         except OSError as error:
             raise UsageError(f"cannot copy {error.filename}: {error.strerror}") from None
@@ -42,6 +44,7 @@ class Outfit:
         self.offer = Offer(
             f"{self.folder.name[:64]}-{origin.hexdigest()[:8]}".encode(errors="replace").decode(),
             self._entries,
+            self._folders,
             {self._key(path): digest for path, digest in needed.items()},
         )
 
@@ -55,7 +58,8 @@ class Outfit:
                 raise UsageError(f"cannot copy {error.filename}: {error.strerror}") from None
             yield Piece(path, data, last=True)
 
-    def _walk(self) -> Iterator[Path]:
+    def _walk(self, packages: set[Path]) -> Iterator[Path]:
+        """Links to folders are followed only to `packages`, which hold the job's code."""
         rules, count = list(_ALWAYS_IGNORED), 0
         for name in IGNORE_FILES:
             if (file := self.folder / name).is_file():
@@ -68,10 +72,11 @@ class Outfit:
         while waiting:
             for path in waiting.pop().iterdir():
                 inner = path.relative_to(self.folder).as_posix()
-                if path.is_dir() and not path.is_symlink():
+                if path.is_dir() and (path in packages or not path.is_symlink()):
                     environment = any(os.path.exists(path / sign) for sign in _ENVIRONMENT_SIGNS)  # noqa: PTH110
                     if not (environment or ignored(f"{inner}/")):
                         waiting.append(path)
+                        self._folders.append(self._key(path))
                 elif (path.is_file() or path.is_symlink()) and not ignored(inner):
                     if (count := count + 1) > MOST_FILES:
                         raise self._too_large(f"{MOST_FILES:,} files", inner.partition("/")[0])
@@ -82,11 +87,11 @@ class Outfit:
         if key in self._entries:
             return
         if not path.is_file():
-            self._entries[key] = Entry(str(path.readlink()), 0, link=os.fsencode(path.readlink()))
+            self._entries[key] = Entry(ascii(path.readlink()), link=os.fsencode(path.readlink()))
             return
         facts = path.stat()
         stamp = f"{facts.st_size} {facts.st_mtime_ns} {facts.st_mode}"
-        self._entries[key] = Entry(stamp, stat.S_IMODE(facts.st_mode))
+        self._entries[key] = Entry(stamp, stat.S_IMODE(facts.st_mode), facts.st_mtime_ns)
         self.size += facts.st_size
         self._sizes[os.path.relpath(path, self.folder).partition(os.sep)[0]] += facts.st_size
         if self.size > MOST_BYTES:

@@ -43,7 +43,13 @@ class Session:
     def ask(self, requests: Mapping[int, m.Spoken], kind: type[Answer]) -> dict[int, Answer]:
         """Raise UsageError if any of these hosts refuses, or if any host is lost."""
         for index, request in requests.items():
-            self.remotes[index].channel.send(request)
+            try:
+                self.remotes[index].channel.send(request)
+            except UnicodeEncodeError as error:
+                raise UsageError(
+                    f"{error.object!r} is not UTF-8, which a variable or a path must be to "
+                    "reach other hosts"
+                ) from None
         answers: dict[int, Any] = {}
         while len(answers) < len(requests):
             index, answer = self.events.get()
