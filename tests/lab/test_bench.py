@@ -8,6 +8,7 @@ from ringway._core.errors import UsageError
 from ringway._launch.lab.hosts import read
 
 
+@pytest.mark.slow
 def test_records_come_back_from_behind_firewalls(desk):
     flags = ["--hosts", "beta,gamma", "--sizes", "1KiB", "--budget", 0.05, "--results", "results"]
     done = desk.run("allreduce", *flags, "--json", command="bench")

@@ -5,6 +5,7 @@ import pytest
 from support import namespaces
 from support.lab import built
 from support.launcher import Launcher
+from support.tools import slow
 
 from ringway._doctor import host, lab
 from ringway._launch.lab.messages import Measured
@@ -55,7 +56,7 @@ def test_what_costs_only_a_feature_is_a_warning(monkeypatch):
             "2.4.1 is older than 2.11",
             "pip install 'torch>=2.11'",
         ),
-        (host._pytorch, {}, {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}, "does not load", "Unset"),
+        slow(host._pytorch, {}, {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}, "does not load", "Unset"),
         (host._job, {"torch/__init__.py": "1 / 0"}, {}, "ZeroDivisionError", "RINGWAY_"),
     ],
 )
@@ -76,6 +77,7 @@ def test_a_slow_link_is_a_warning(trip, bandwidth, status):
     assert lab.judge_link("a to b", Measured(trip, bandwidth)).status == status
 
 
+@pytest.mark.slow
 def test_a_lab_with_a_slow_network_a_closed_port_and_a_missing_key(tmp_path):
     rate = 20_000_000
     with built(tmp_path, bandwidth=rate) as made, contextlib.closing(made.launcher()) as desk:

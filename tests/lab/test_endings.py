@@ -42,7 +42,7 @@ def ssh_to(desk, name):
     return next(p for p in desk.survivors() if p.name() == "ssh" and p.cmdline()[-2] == name)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, slow(signal.SIGTERM)])
 def test_a_signal_reaches_every_rank(desk, number):
     handler = f"\n    signal.signal({number}, lambda *_: sys.exit(print('saved')))"
     process = started(desk, handler + IDLE, "--max-restarts", 2, start_new_session=True)
@@ -77,7 +77,7 @@ def test_sigkill_to_the_command(desk):
     desk.wait_until(lambda: not desk.survivors())
 
 
-@pytest.mark.parametrize("hosts", [ALL, "beta"])
+@pytest.mark.parametrize("hosts", [ALL, slow("beta")])
 def test_an_ssh_that_is_killed(desk, hosts):
     process = started(desk, IDLE, "--max-restarts", 2, hosts=hosts)
     ssh_to(desk, "beta").kill()
@@ -104,6 +104,7 @@ def test_a_host_that_falls_silent_ends_its_own_ranks(lab, desk):
     desk.wait_until(lambda: not desk.survivors())
 
 
+@pytest.mark.slow
 def test_ctrl_c_does_not_wait_for_a_silent_host(lab, desk):
     process = started(desk, IDLE, "--grace", 0.2, env={"RINGWAY_SILENCE": "5"})
     lab.admin("beta", "nft", "insert rule inet filter input iif ring0 drop").check_returncode()
@@ -113,6 +114,7 @@ def test_ctrl_c_does_not_wait_for_a_silent_host(lab, desk):
     desk.wait_until(lambda: not desk.survivors())
 
 
+@pytest.mark.slow
 def test_ctrl_z_suspends_all_ranks_for_longer_than_a_silence(desk):
     source = "\n    print('up')\n    while not os.path.exists('go'): time.sleep(0.05)"
     process = started(desk, source, hosts="alpha,beta", env={"RINGWAY_SILENCE": "2"})
@@ -149,6 +151,7 @@ def test_a_reader_that_has_stopped_holds_up_no_verdict(desk):
     assert done.returncode == 7 and said(done).startswith("ringway: rank 1 (beta-pc, pid")
 
 
+@pytest.mark.slow
 def test_one_verdict_and_a_restart_cover_all_hosts(desk):
     source = f"""{JOINED}
     if rank == 2 and attempt == 0:

@@ -48,6 +48,7 @@ def test_a_blocked_peer_is_named_with_the_port_and_the_rule(lab, start):
     assert "Open TCP ports 29500-29599 on beta" in done.stderr
 
 
+@pytest.mark.slow
 def test_without_the_setting_the_cure_begins_with_it(lab, start):
     refusing(lab, "alpha", "29500")
     done = start().finish()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.lab import ALL
+from support.tools import slow
 
 import ringway
 
@@ -97,7 +98,7 @@ def test_what_only_a_host_can_tell_names_that_host(desk):
     )
 
 
-@pytest.mark.parametrize("ports", [None, "40000-40009"])
+@pytest.mark.parametrize("ports", [slow(None), "40000-40009"])
 def test_a_blocked_host_is_named_and_the_rule_that_is_given_cures_it(lab, desk, ports):
     env = {"RINGWAY_PORTS": ports or ""}
     for name in ("alpha", "gamma"):
@@ -115,6 +116,7 @@ def test_a_blocked_host_is_named_and_the_rule_that_is_given_cures_it(lab, desk, 
     assert desk.run("--hosts", ALL, "--no-python", "true", env=env).returncode == 0
 
 
+@pytest.mark.slow
 def test_gloo_behind_a_firewall_is_told_why_it_hangs_and_the_cure_works(desk):
     script = desk.script("""
         import torch.distributed as dist

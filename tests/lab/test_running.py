@@ -31,7 +31,8 @@ def test_a_job_needs_only_ssh_and_ringways_ports(desk):
     assert not desk.survivors()
 
 
-@pytest.mark.parametrize("backend", ["ringway", pytest.param("gloo", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["ringway", "gloo"])
 def test_hosts_that_have_only_ipv6(tmp_path, backend):
     with built(tmp_path, ipv6_only=True) as lab, contextlib.closing(lab.launcher()) as desk:
         for name in NAMES if backend == "gloo" else ():
@@ -43,6 +44,7 @@ def test_hosts_that_have_only_ipv6(tmp_path, backend):
     ]
 
 
+@pytest.mark.slow
 def test_gloo_runs_although_the_hosts_names_point_to_loopback(lab, desk):
     for name in NAMES:
         lab.firewall(name, "all")
@@ -117,6 +119,7 @@ def test_output_is_merged_whole_and_in_each_ranks_order(desk):
     assert sorted(done.stderr.splitlines()[1:]) == [f"[{rank}] last" for rank in range(3)]
 
 
+@pytest.mark.slow
 def test_each_job_has_a_secret_of_its_own_that_no_command_line_shows(desk):
     script = desk.script("""
         import psutil
