@@ -1,7 +1,6 @@
 """Classifiers of images."""
 
 import math
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import TensorDataset
 
-from ringway._bench import idx
+from ringway._bench.data import FASHION_MNIST, MNIST, DataSet, locate, pictures, read
 from ringway._bench.models import IMAGE_SIDE, MNIST_WIDTHS, convnet, mlp
 from ringway._bench.tasks.builtin import BuiltIn, Maker
 
@@ -18,13 +17,13 @@ _WARM_UP = 0.2  # Of an epoch.
 
 class Classifier(BuiltIn):
     metric = "accuracy"
-    data_set = ""
+    data_set: DataSet | None = None
 
     def prepare(self, folder: Path | None) -> Path | None:
-        return idx.locate_for(self.data_set, folder, lambda text: print(text, file=sys.stderr))
+        return locate(self.data_set, folder) if self.data_set else None
 
     def data(self, folder: Path | None) -> tuple[TensorDataset, TensorDataset]:
-        return _digits() if folder is None else _images(self.data_set, folder)
+        return _images(self.data_set, folder) if self.data_set and folder else _digits()
 
     def loss(self, model: nn.Module, batch: tuple[Tensor, Tensor]) -> Tensor:
         inputs, labels = batch
@@ -86,8 +85,8 @@ def _digits() -> tuple[TensorDataset, TensorDataset]:
     return TensorDataset(inputs[~held], labels[~held]), TensorDataset(inputs[held], labels[held])
 
 
-def _images(name: str, folder: Path) -> tuple[TensorDataset, TensorDataset]:
-    arrays = [torch.tensor(array) for array in idx.read(idx.DATA_SETS[name], folder)]
+def _images(data_set: DataSet, folder: Path) -> tuple[TensorDataset, TensorDataset]:
+    arrays = [torch.tensor(pictures.idx(each)) for each in read(data_set, folder).files.values()]
     training, held_out = (
         TensorDataset(images.flatten(1).float().div_(255), labels.long())
         for images, labels in (arrays[:2], arrays[2:])
@@ -99,9 +98,9 @@ TASKS: dict[str, Maker] = {
     "digits": lambda light: Perceptron(
         widths=(64, 512, 512, 10), target=0.95 if light else 0.975, epochs=100
     ),
-    "mnist": lambda light: Perceptron(data_set="mnist", target=0.975, epochs=20),
-    "fashion-mnist": lambda light: Perceptron(data_set="fashion-mnist", target=0.86, epochs=20),
+    "mnist": lambda light: Perceptron(data_set=MNIST, target=0.975, epochs=20),
+    "fashion-mnist": lambda light: Perceptron(data_set=FASHION_MNIST, target=0.86, epochs=20),
     "fashion-mnist-convnet": lambda light: Convolutional(
-        data_set="fashion-mnist", target=0.89, epochs=3
+        data_set=FASHION_MNIST, target=0.89, epochs=3
     ),
 }

@@ -1,0 +1,1 @@
+from bench.conftest import _no_settings, bench, sabotage  # noqa: F401
