@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 from support import tools
+from support.fixtures import one_thread, shared  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

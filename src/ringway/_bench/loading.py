@@ -72,8 +72,8 @@ def from_file(path: Path, *, light: bool) -> Task:
 
 
 def recipe_of(task: Task, path: Path | None) -> Recipe:
-    # Git may check a file out with either line ending.
-    lines = path and b"\n".join(path.read_bytes().splitlines())
+    # As Python reads it, since Git may check a file out with either line ending.
+    lines = path and importlib.util.decode_source(path.read_bytes()).encode()
     return Recipe(
         version=task.version,
         light=task.light,
