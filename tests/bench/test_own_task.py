@@ -64,7 +64,7 @@ def plan_of(path, **flags):
 
 
 def train(ranks, plan):
-    def rank(_rank, _size):
+    def rank(_rank):
         return list(training.run(plan))
 
     everyones = ranks.run(rank)
@@ -157,7 +157,7 @@ def test_a_run_that_diverges_is_missed_and_its_record_reads_back(shared, write, 
 )
 def test_what_a_task_returns_is_checked(shared, write, fault, message):
     plan = plan_of(write(fault))
-    for error in shared(2).attempt(lambda _rank, _size: list(training.run(plan))):
+    for error in shared(2).attempt(lambda _rank: list(training.run(plan))):
         assert isinstance(error, UsageError) and message in str(error)
 
 

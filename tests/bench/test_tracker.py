@@ -71,7 +71,7 @@ def test_every_ending_is_recorded(tmp_path, target, error, status):
 
 
 def test_ranks_share_one_record_in_which_waiting_is_communication(shared, tmp_path):
-    def loop(rank, _size):
+    def loop(rank):
         model = torch.nn.Linear(100, 100)
         model, optimizer = ringway.parallelize(model, torch.optim.SGD(model.parameters(), 0.1))
         with ringway.Tracker("pair", results=tmp_path) as tracker:

@@ -89,10 +89,13 @@ def _store(plan: Plan, rank: int, workers: int) -> TCPStore:
 
 
 if __name__ == "__main__":
+    given = Plan.model_validate_json(sys.argv[1])
     try:
-        main(Plan.model_validate_json(sys.argv[1]))
+        main(given)
     except KeyboardInterrupt:
         os._exit(130)
     except Exception:
+        if not given.needs_mpi:
+            raise  # For the verdict.
         traceback.print_exc()
         os._exit(1)  # An orderly exit would wait in MPI_Finalize for ranks that wait for this one.
