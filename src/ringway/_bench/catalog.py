@@ -79,8 +79,8 @@ _ALIASES = {
 def resolve(text: str, names: Iterable[str], what: str) -> str:
     """The one of `names` that `text` spells, whatever its case, hyphens and underscores."""
     names = tuple(names)
-    spellings = _ALIASES | {_bare(name): name for name in names}
-    name = spellings.get(_bare(text))
+    spellings = _ALIASES | {bare(name): name for name in names}
+    name = spellings.get(bare(text))
     if name is None or name not in names:
         raise UsageError(f"{what} must be one of {', '.join(names)}, not {text!r}")
     return name
@@ -99,7 +99,7 @@ def is_task(benchmark: str) -> bool:
     return benchmark in TASKS or is_task_file(benchmark)
 
 
-def _bare(name: str) -> str:
+def bare(name: str) -> str:
     return name.strip().lower().replace("-", "").replace("_", "")
 
 

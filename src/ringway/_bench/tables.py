@@ -73,7 +73,19 @@ def rows(plan: Plan, comparison: list[Record]) -> Iterable[str]:
 
 
 def contest(comparison: list[Record]) -> Iterable[str]:
-    """The overlap benchmark's row for each contender."""
+    return _lines(*contest_cells(comparison))
+
+
+def balance(comparison: list[Record]) -> Iterable[str]:
+    return _lines(*balance_cells(comparison))
+
+
+def _lines(table: list[list[str]], note: str) -> list[str]:
+    return [*aligned(table), note] if table else []
+
+
+def contest_cells(comparison: list[Record]) -> tuple[list[list[str]], str]:
+    """The overlap benchmark's row for each contender, and a note."""
     table = [
         [
             *("contender", "backend", "step (ms)", "overhead (ms)", "removed (%)"),
@@ -84,7 +96,7 @@ def contest(comparison: list[Record]) -> Iterable[str]:
     for record in comparison:
         entry, timing = record.contest, record.timing
         if entry is None or timing is None or record.seconds is None:
-            return
+            return [], ""
         table.append(
             [
                 str(record.overlap),
@@ -103,19 +115,18 @@ def contest(comparison: list[Record]) -> Iterable[str]:
             notes.append(
                 f"{record.overlap}: buckets of {format_size(entry.bucket)}, {views} views."
             )
-    yield from aligned(table)
     assert timing is not None
     rounds = f"{len(timing.rounds)} rounds of {timing.calls} steps; ± gives 95% intervals."
-    yield " ".join([rounds, *notes])
+    return table, " ".join([rounds, *notes])
 
 
-def balance(comparison: list[Record]) -> Iterable[str]:
-    """The balance benchmark's two rows."""
+def balance_cells(comparison: list[Record]) -> tuple[list[list[str]], str]:
+    """The balance benchmark's two rows, and a note."""
     table = [["split", "samples", "changes", "step (ms)", "samples/s", "vs even", "#wrong"]]
     for record in comparison:
         side, timing = record.balance, record.timing
         if side is None or timing is None or record.seconds is None:
-            return
+            return [], ""
         gain = side.speedup
         table.append(
             [
@@ -128,9 +139,8 @@ def balance(comparison: list[Record]) -> Iterable[str]:
                 str(timing.wrong),
             ]
         )
-    yield from aligned(table)
     assert side is not None and timing is not None
-    yield (
+    return table, (
         f"Simulated: the last rank sleeps to be {side.simulated_slowdown:g}x slower, and measured "
         f"{side.measured_slowdown:.2f}x. {len(timing.rounds)} rounds of {timing.calls} steps; "
         "± gives a 95% interval."

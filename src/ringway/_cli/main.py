@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import ringway
-from ringway._cli import bench, doctor, guard, run
+from ringway._cli import bench, doctor, guard, report, run
 from ringway._core.errors import UsageError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command(context_settings=run.CONTEXT)(run.run)
 app.command(context_settings=run.CONTEXT)(guard.guard)
 app.command()(bench.bench)
+app.command()(report.report)
 app.command()(doctor.doctor)
 
 

@@ -1,0 +1,1 @@
+"""Read a folder of records, compare them, and show or export the outcome. No torch."""
