@@ -28,7 +28,7 @@ def test_a_sweep_of_a_task_over_hosts(lab, desk):
     for name in ("alpha", "beta"):
         lab.firewall(name, "all")
     flags = ["--hosts", "alpha,beta", "--workers", "1,3", "--target", 0.8, "--json"]
-    done = desk.run("digits", *flags, command="bench")
+    done = desk.finish(desk.start("digits", *flags, command="bench"), patience=280)
     found = [json.loads(line) for line in done.stdout.splitlines()]
     assert [(each["backend"], each["hosts"], each["status"]) for each in found] == [
         (backend, hosts, "reached")

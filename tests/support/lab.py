@@ -8,6 +8,7 @@ through alpha, and no alias is a host's real name.
 
 import contextlib
 import os
+import pwd
 import shlex
 import subprocess
 import time
@@ -140,6 +141,9 @@ class Lab:
 
 @contextlib.contextmanager
 def built(folder, *, ipv6_only=False, bandwidth=None):
+    shells = [user.pw_shell for user in pwd.getpwall() if user.pw_uid == os.geteuid()]
+    if shells and shells[0].endswith(("nologin", "false")):
+        unavailable("sshd runs nothing for a user who has no login shell")
     with namespaces.hosts(len(NAMES) + 1, bandwidth) as hosts, contextlib.ExitStack() as running:
         addresses = [host.address for host in hosts]
         if ipv6_only:

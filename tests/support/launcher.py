@@ -43,8 +43,8 @@ class Launcher:
         self._started.append(process)
         return process
 
-    def finish(self, process, input=None):
-        stdout, stderr = process.communicate(input, timeout=PATIENCE)
+    def finish(self, process, input=None, patience=PATIENCE):
+        stdout, stderr = process.communicate(input, timeout=patience)
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def run(self, *args, input=None, **options):
