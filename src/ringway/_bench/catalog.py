@@ -12,6 +12,9 @@ TASKS = {
     "mnist": "images",
     "fashion-mnist": "images",
     "fashion-mnist-convnet": "images",
+    "fashion-mnist-resnet20": "resnet",
+    "cifar10-resnet20": "resnet",
+    "logistic-regression": "logistic",
 }
 DDP_STEP = "ddp-step"
 OVERLAP = "overlap"
@@ -65,6 +68,9 @@ _ALIASES = {
     "tuned": TUNED_DDP,
     "conv": "convnet",
     "cnn": "convnet",
+    **dict.fromkeys(("resnet", "resnet20", "cifar10", "resnet20cifar10"), "cifar10-resnet20"),
+    "resnet20fashionmnist": "fashion-mnist-resnet20",
+    **dict.fromkeys(("epsilon", "libsvm", "logistic", "logreg"), "logistic-regression"),
     "mpi": "mpi4py",
     "float": "float32",
     "fp32": "float32",

@@ -12,6 +12,7 @@ VOCABULARY = 256
 SEQUENCE = 32
 
 _CONVOLUTION_WIDTHS = (32, 64, 64, 128, 128, 256, 256, 256)
+_RESNET_WIDTHS = (16, 16, 16, 16, 32, 32, 32, 64, 64, 64)
 
 
 def mlp(widths: tuple[int, ...]) -> nn.Module:
@@ -27,6 +28,41 @@ def convnet(channels: int) -> nn.Module:
         convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
         layers += [convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(after, CLASSES))
+
+
+class ResNet20(nn.Module):
+    """He et al.'s net for CIFAR-10, with a 1x1 convolution on the shortcuts that widen."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.stem = _normalised_convolution(channels, _RESNET_WIDTHS[0], 3, 1)
+        self.blocks = nn.Sequential(*(_Residual(*shape) for shape in pairwise(_RESNET_WIDTHS)))
+        self.head = nn.Linear(_RESNET_WIDTHS[-1], CLASSES)
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = self.stem(images).relu_().contiguous(memory_format=torch.channels_last)
+        logits: Tensor = self.head(self.blocks(maps).mean(dim=(2, 3)))
+        return logits
+
+
+class _Residual(nn.Module):
+    def __init__(self, before: int, after: int) -> None:
+        super().__init__()
+        stride = after // before
+        self.first = _normalised_convolution(before, after, 3, stride)
+        self.second = _normalised_convolution(after, after, 3, 1)
+        self.shortcut = (
+            nn.Identity() if stride == 1 else _normalised_convolution(before, after, 1, stride)
+        )
+
+    def forward(self, maps: Tensor) -> Tensor:
+        total: Tensor = self.second(self.first(maps).relu_()) + self.shortcut(maps)
+        return total.relu_()
+
+
+def _normalised_convolution(before: int, after: int, side: int, stride: int) -> nn.Module:
+    convolution = nn.Conv2d(before, after, side, stride, padding=side // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(after))
 
 
 class Transformer(nn.Module):

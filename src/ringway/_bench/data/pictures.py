@@ -18,8 +18,17 @@ def idx(content: bytes) -> Bytes:
     return np.frombuffer(content, np.uint8, offset=4 + 4 * dimensions).reshape(shape)
 
 
-def cifar(content: bytes) -> tuple[Bytes, Bytes]:
-    """The images and their labels."""
+def idx_parts(contents: list[bytes]) -> list[tuple[Bytes, Bytes]]:
+    """Images of [image, channel, row, column] and their labels, to train on and held out."""
+    return [(idx(images)[:, None], idx(labels)) for images, labels in (contents[:2], contents[2:])]
+
+
+def cifar_parts(contents: list[bytes]) -> list[tuple[Bytes, Bytes]]:
+    """As `idx_parts`. The last file is the held-out one."""
+    return [_cifar(b"".join(contents[:-1])), _cifar(contents[-1])]
+
+
+def _cifar(content: bytes) -> tuple[Bytes, Bytes]:
     rows = np.frombuffer(content, np.uint8).reshape(-1, _CIFAR_ROW)
     return rows[:, 1:].reshape(-1, *_CIFAR_SHAPE), rows[:, 0]
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,8 +23,23 @@ class Classifier(BuiltIn):
     def prepare(self, folder: Path | None) -> Path | None:
         return locate(self.data_set, folder) if self.data_set else None
 
-    def data(self, folder: Path | None) -> tuple[TensorDataset, TensorDataset]:
-        return _images(self.data_set, folder) if self.data_set and folder else _digits()
+    def data(self, folder: Path | None) -> tuple[Any, Any]:
+        if self.data_set is None:
+            return _digits()
+        training, held_out = (
+            TensorDataset(images.flatten(1).float().div_(255), labels)
+            for images, labels in self.pictures(folder)
+        )
+        return training, held_out
+
+    def pictures(self, folder: Path | None) -> list[tuple[Tensor, Tensor]]:
+        """Bytes of [image, channel, row, column] and labels, to train on and held out."""
+        assert self.data_set is not None and folder is not None
+        contents = read(self.data_set, folder)
+        self.checksum = contents.checksum
+        decode = pictures.cifar_parts if self.data_set.archive else pictures.idx_parts
+        parts = decode(list(contents.files.values()))
+        return [(torch.tensor(images), torch.tensor(labels).long()) for images, labels in parts]
 
     def loss(self, model: nn.Module, batch: tuple[Tensor, Tensor]) -> Tensor:
         inputs, labels = batch
@@ -85,22 +101,23 @@ def _digits() -> tuple[TensorDataset, TensorDataset]:
     return TensorDataset(inputs[~held], labels[~held]), TensorDataset(inputs[held], labels[held])
 
 
-def _images(data_set: DataSet, folder: Path) -> tuple[TensorDataset, TensorDataset]:
-    arrays = [torch.tensor(pictures.idx(each)) for each in read(data_set, folder).files.values()]
-    training, held_out = (
-        TensorDataset(images.flatten(1).float().div_(255), labels.long())
-        for images, labels in (arrays[:2], arrays[2:])
-    )
-    return training, held_out
-
-
 TASKS: dict[str, Maker] = {
     "digits": lambda light: Perceptron(
         widths=(64, 512, 512, 10), target=0.95 if light else 0.975, epochs=100
     ),
-    "mnist": lambda light: Perceptron(data_set=MNIST, target=0.975, epochs=20),
-    "fashion-mnist": lambda light: Perceptron(data_set=FASHION_MNIST, target=0.86, epochs=20),
+    "mnist": lambda light: Perceptron(
+        data_set=MNIST, target=0.95 if light else 0.975, epochs=20, evaluations=4 if light else 1
+    ),
+    "fashion-mnist": lambda light: Perceptron(
+        data_set=FASHION_MNIST,
+        target=0.82 if light else 0.86,
+        epochs=20,
+        evaluations=4 if light else 1,
+    ),
     "fashion-mnist-convnet": lambda light: Convolutional(
-        data_set=FASHION_MNIST, target=0.89, epochs=3
+        data_set=FASHION_MNIST,
+        target=0.8 if light else 0.89,
+        epochs=3,
+        evaluations=6 if light else 1,
     ),
 }
