@@ -64,3 +64,11 @@ def test_fashion_mnist_reaches_its_target(bench, fashion_mnist):
     (record,) = bench(f"fashion-mnist --backend ringway --data-dir {fashion_mnist} --json").records
     assert record["status"] == "reached"
     assert record["quality"] >= 0.86
+
+
+def test_the_stated_baseline_is_the_nearest_class_mean(fashion_mnist):
+    training, held_out = built_in("fashion-mnist", light=True).data(fashion_mnist)
+    (images, labels), (unseen, answers) = training.tensors, held_out.tensors
+    means = torch.stack([images[labels == label].mean(dim=0) for label in range(10)])
+    accuracy = (torch.cdist(unseen, means).argmin(dim=1) == answers).double().mean()
+    assert accuracy == pytest.approx(0.677, abs=5e-4)

@@ -68,7 +68,7 @@ _ALIASES = {
     "tuned": TUNED_DDP,
     "conv": "convnet",
     "cnn": "convnet",
-    **dict.fromkeys(("resnet", "resnet20", "cifar10", "resnet20cifar10"), "cifar10-resnet20"),
+    **dict.fromkeys(("resnet20", "cifar10", "resnet20cifar10"), "cifar10-resnet20"),
     "resnet20fashionmnist": "fashion-mnist-resnet20",
     **dict.fromkeys(("epsilon", "libsvm", "logistic", "logreg"), "logistic-regression"),
     "mpi": "mpi4py",
