@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -128,3 +130,22 @@ def test_accelerate_joins_the_ranks_on_cpus_unless_it_is_told_not_to(tmp_path):
     (tmp_path / "job.py").write_text(textwrap.dedent(source))
     done = execute(tmp_path, [*RINGWAY_RUN, "--replace", "job.py"])
     assert done.stdout.count("MULTI_CPU ringway") == 2
+
+
+@pytest.mark.parametrize(("script", "ranks"), [("lightning_trainer.py", 1), ("fabric_loop.py", 2)])
+def test_lightning_joins_the_hosts(tmp_path, script, ranks):
+    need(["lightning"])
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        meeting = f"--nnodes 2 --master-addr 127.0.0.1 --master-port {free.getsockname()[1]}"
+
+    def host(number):
+        flags = [*meeting.split(), f"--node-rank={number}", f"-n{ranks}", "--replace"]
+        return execute(
+            tmp_path, [BIN / "ringway", "run", *flags, HERE / "counted.py", SCRIPTS / script]
+        )
+
+    with ThreadPoolExecutor(2) as pool:
+        first, _ = pool.map(host, range(2))
+    counts = json.loads((tmp_path / "counts-1.json").read_text())
+    assert counts["size"] == 2 * ranks and counts["sent"] > 10**6
+    assert "Lightning gets num_nodes=2" in first.stderr

@@ -182,3 +182,13 @@ def test_a_program_of_the_system_is_the_hosts_own_and_the_working_directory_trav
     write(desk.directory, {"go.sh": "echo ran"})
     done = desk.run("--hosts", "alpha", "--copy", "--no-python", "/bin/sh", "go.sh")
     assert done.stdout == "[0] ran\n", done.stderr
+
+
+def test_a_change_under_a_running_job_is_named(desk):
+    write(desk.directory, {"jobs/go.py": "print('A', flush=True); input()", "jobs/rate": "1"})
+    running = desk.start("--hosts", "alpha", "--copy", "jobs/go.py")
+    assert running.stdout.readline().endswith("A\n")
+    write(desk.directory, {"jobs/rate": "22", "jobs/new": ""})
+    said = desk.run("--hosts", "alpha", "--copy", "jobs/go.py", input="\n").stderr
+    assert "now sees the new jobs/rate if" in said and "only jobs was copied" in said
+    assert "another job" not in desk.finish(running, "\n").stderr

@@ -99,3 +99,12 @@ def test_a_lab_with_a_slow_network_a_closed_port_and_a_missing_key(tmp_path):
     assert link["text"].startswith("beta to alpha") and link["status"] == "warn"
     # The shaper sets the upper bound. The lower only tells bits from bytes.
     assert rate / 6 < link["figures"]["bandwidth"] < 2 * rate
+
+
+@pytest.mark.slow
+def test_a_host_file_is_checked_against_its_hosts(desk):
+    (desk.directory / "hosts").write_text("alpha devices=cpu,cuda:99 folder=/absent")
+    status, found = findings(desk, "--hostfile", "hosts")
+    failed = {each["check"]: each["text"] for each in found if each["status"] == "fail"}
+    assert status == 1 and failed.pop("folder") == "there is no /absent"
+    assert failed.pop("devices").startswith("there is no device cuda:99") and not failed

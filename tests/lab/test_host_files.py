@@ -82,6 +82,7 @@ def test_bad_lists(text, cause):
         (b"a python='x", "a quote is not closed"),
         (b"a devices=gpu0", "a device of a must be one of"),
         (b"a python=x\na python=y", "named twice"),
+        (b"a user=me", "put it in the name"),
         (b"# nothing", "no host is named"),
         ("a".encode("utf-16"), "UTF-8"),
         (b"a\n" * (1 << 20), "at most 1 MiB"),
@@ -97,3 +98,13 @@ def test_bad_files(tmp_path, content, cause):
     (path := tmp_path / "hosts").write_bytes(content)
     with pytest.raises(UsageError, match=f"^{path}: .*{re.escape(cause)}"):
         read(None, path)
+
+
+def test_a_flag_that_is_given_again_adds_hosts():
+    assert read(["a:2", "b,c"], None) == read("a:2,b,c", None)
+
+
+def test_other_mpis_words(tmp_path):
+    (path := tmp_path / "hosts").write_text("a cpu=2 ifhn=10.0.0.1")
+    (host,) = read(None, path)
+    assert (host.ranks, host.address) == (2, "10.0.0.1")

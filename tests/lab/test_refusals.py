@@ -117,20 +117,17 @@ def test_a_blocked_host_is_named_and_the_rule_that_is_given_cures_it(lab, desk, 
 
 
 @pytest.mark.slow
-def test_gloo_behind_a_firewall_is_told_why_it_hangs_and_the_cure_works(desk):
+def test_gloo_behind_a_firewall_is_ended_with_the_cause_and_the_cure_works(desk):
     script = desk.script("""
         import torch.distributed as dist
         dist.init_process_group("gloo")
         dist.barrier()
     """)
     flags = ["--hosts", "alpha,beta", "--copy"]
-    process = desk.start(*flags, script)
-    process.stderr.readline()
-    while not (line := process.stderr.readline()).startswith("ringway: "):
-        assert line
-    assert "gloo listens on any port" in line and "open on alpha, beta. Add --replace" in line
-    process.terminate()
-    desk.finish(process)
+    done = desk.run(*flags, script)
+    verdict = done.stderr.splitlines()[-1]
+    assert done.returncode == 1 and not desk.survivors()
+    assert "gloo did not connect" in verdict and "open on alpha, beta. Add --replace" in verdict
     done = desk.run(*flags, "--replace", script)
     assert done.returncode == 0 and "any port" not in done.stderr
 

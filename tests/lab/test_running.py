@@ -50,7 +50,7 @@ def test_gloo_runs_although_the_hosts_names_point_to_loopback(lab, desk):
         lab.firewall(name, "all")
     done = desk.run("--hosts", "alpha,beta", "--copy", desk.script(TRAIN), "gloo")
     assert lines(done) == ["[0] alpha-pc [3.0] ", "[1] beta-pc [3.0] "]
-    assert "hang" not in done.stderr
+    assert "any port" not in done.stderr
 
 
 def test_a_host_file_gives_each_its_python_devices_ranks_and_variables(lab, desk):

@@ -15,6 +15,7 @@ from ringway._launch.job import Job
 from ringway._launch.supervisor import run_job
 
 _LAST_LINE_OF_TRACEBACK = re.compile(r"(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception): .*)")
+_HARMLESS = "[c10d] The hostname of the client socket cannot be retrieved"
 _INTERRUPTED = {128 + signal.Signals[name] for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")}
 
 OnLine = Callable[[int, str, str], None]
@@ -113,7 +114,7 @@ class _Listener:
                 self._observer.note(f"  {event.text}")
             case events.Result():
                 self._keep(event.records)
-            case None:
+            case None if _HARMLESS not in line:
                 source = "mpiexec" if self._plan.needs_mpi else rank
                 self._observer.note(f"[{source}] {line.rstrip()}")
                 if error := _LAST_LINE_OF_TRACEBACK.match(line):

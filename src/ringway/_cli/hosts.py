@@ -8,7 +8,7 @@ from typer import Option
 PANEL = "Several hosts, through ssh"
 
 Hosts = Annotated[
-    str | None,
+    list[str] | None,
     Option(
         "--hosts",
         metavar="HOST,...",

@@ -250,7 +250,9 @@ def _local_job(work: _Work, meeting: _Meeting) -> Job:
     )
 
 
-def _run_on_hosts(work: _Work, hosts: str | None, hostfile: Path | None, *, copy: bool) -> int:
+def _run_on_hosts(
+    work: _Work, hosts: list[str] | None, hostfile: Path | None, *, copy: bool
+) -> int:
     from ringway._launch.lab.conductor import run_on_hosts
     from ringway._launch.lab.hosts import read
     from ringway._launch.lab.messages import Order

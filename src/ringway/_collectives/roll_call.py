@@ -20,6 +20,7 @@ from typing import Any
 import psutil
 import torch.distributed as dist
 
+from ringway._collectives import walls
 from ringway._collectives.mesh.board import Board, attempt
 from ringway._core import firewall, settings
 from ringway._core.errors import JobError, UsageError
@@ -66,7 +67,8 @@ def joining(given: dict[str, Any], *, taking_roll: bool) -> Iterator[None]:
         if whole and own.isdecimal():
             speech.tell_launcher(Stage(int(own), "joining"))
             stack.callback(speech.tell_launcher, Stage(int(own), "joined"))
-            _warn_of_firewalls(str(given.get("backend") or "the default backend"))
+            backend = str(given.get("backend") or "the default backend")
+            taking_roll |= stack.enter_context(walls.watching(int(own), backend))
         if taking_roll and settings.guard() != "off" and not dist.is_initialized():
             hooks.mourners.clear()
             stack.enter_context(_swapped(dist.distributed_c10d, "rendezvous", _calling_the_roll))
@@ -75,18 +77,6 @@ def joining(given: dict[str, Any], *, taking_roll: bool) -> Iterator[None]:
                 timeout = given.get("timeout") or dist.constants.default_pg_timeout
                 _call(given["store"], given.get("rank", -1), given.get("world_size", -1), timeout)
         yield
-
-
-def _warn_of_firewalls(backend: str) -> None:
-    walled = os.environ.get(settings.WALLED)
-    if walled and backend.lower() not in ("ringway", "fake"):
-        speech.say(
-            Say(
-                f"{backend} listens on any port, and is likely to hang: only RINGWAY_PORTS="
-                f"{settings.raw('PORTS')} is open on {walled}. Add --replace, or open all TCP "
-                "ports between the hosts."
-            )
-        )
 
 
 @contextlib.contextmanager
@@ -169,6 +159,7 @@ def _call(store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
         _Roll(store, terms, rank, size, timeout.total_seconds()).take()
     except dist.DistNetworkError:
         raise JobError("rank 0, which holds the store, went away before all had joined") from None
+    walls.all_have_come()
 
 
 class _Roll:

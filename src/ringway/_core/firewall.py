@@ -27,5 +27,5 @@ def advice(host: str, port: int, allowed: range | None = None) -> str:
         f"  sudo firewall-cmd --permanent --add-port={dashed}/tcp && sudo firewall-cmd --reload\n"
         f"  sudo nft insert rule inet filter input tcp dport {dashed} accept\n"
         f"Behind NAT or in a container, set RINGWAY_ADDRESS on {host} to the address by which "
-        "others reach it."
+        "others reach it, or its `address` in a host file."
     )

@@ -53,13 +53,15 @@ class _Failed(Exception):
     """A child has. The text is the end of what it said."""
 
 
-def examine() -> Iterator[Finding]:
+def examine(devices: Sequence[str] = ()) -> Iterator[Finding]:
     sound = True
     for check in (_system, _settings, _native_core, _pytorch):
         yield (finding := check())
         sound &= finding.status != "fail"
     if sound:
         yield _job()
+    if sound and devices:
+        yield _devices(devices)
     extras: tuple[Callable[[], Finding], ...] = (_shared_memory, _namespaces, _mpi)
     for check in extras if sys.platform == "linux" else ():
         yield check()
@@ -118,9 +120,23 @@ def _job() -> Finding:
     try:
         transport = _last_line([sys.executable, "-P", *run], own, lines=12).split()[-1]
     except _Failed as error:
-        cure = "If that names no cure, try again with no RINGWAY_* variable set."
+        cure = (
+            "If that names no cure, see that the firewall accepts all traffic on loopback, and "
+            "try again with no RINGWAY_* variable set."
+        )
         return Finding("a job", "fail", str(error), cure)
     return Finding("a job", "ok", f"2 ranks got the right sum through {transport}")
+
+
+def _devices(specs: Sequence[str]) -> Finding:
+    try:
+        found = _python(f"import ringway; print(*map(ringway.device, {list(specs)}))")
+    except _Failed as error:
+        cure = (
+            "Correct its `devices` in the host file, or install a PyTorch that is built for them."
+        )
+        return Finding("devices", "fail", str(error).partition(": ")[2] or str(error), cure)
+    return Finding("devices", "ok", found)
 
 
 def _shared_memory() -> Finding:
@@ -181,5 +197,5 @@ def _last_line(command: Sequence[str], env: Mapping[str, str], lines: int = 1) -
 
 
 if __name__ == "__main__":
-    for each in examine():
+    for each in examine(sys.argv[1:]):
         print(msgspec.json.encode(each).decode())

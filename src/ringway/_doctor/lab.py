@@ -11,6 +11,7 @@ from ringway._core.units import format_bandwidth
 from ringway._doctor import host
 from ringway._doctor.findings import Finding
 from ringway._launch.lab import messages as m
+from ringway._launch.lab.folders import OWN_FOLDER
 from ringway._launch.lab.hosts import Host
 from ringway._launch.lab.session import Session, opened, torch_releases
 from ringway._launch.lab.survey import Survey
@@ -27,7 +28,12 @@ def examine(hosts: Sequence[Host]) -> Iterator[Finding]:
             for name, failure in session.failures.items():
                 text, _, cure = failure.rpartition("\n")
                 yield Finding("start", "fail", text, cure, name)
-            answers = session.ask_all(m.Examine(host.__name__), m.Examined)
+            yield from _folders(session)
+            requests = {
+                index: m.Examine(host.__name__, list(map(str, remote.host.devices)))
+                for index, remote in enumerate(session.remotes)
+            }
+            answers = session.ask(requests, m.Examined).values()
             for name, answer in zip(session.names, answers, strict=True):
                 for line in answer.stdout.splitlines():
                     yield replace(msgspec.json.decode(line, type=Finding), where=name)
@@ -35,6 +41,15 @@ def examine(hosts: Sequence[Host]) -> Iterator[Finding]:
                 yield from (replace(each, where=_BETWEEN) for each in _between(session))
     except UsageError as error:
         yield Finding("hosts", "fail", str(error), "Mend that, and run this again.", _BETWEEN)
+
+
+def _folders(session: Session) -> Iterator[Finding]:
+    named = {i: each.host.folder for i, each in enumerate(session.remotes) if each.host.folder}
+    requests = {index: m.Enter([folder], [], create=False) for index, folder in named.items()}
+    for index, entered in session.ask(requests, m.Entered).items():
+        if entered.folder is None:
+            text, cure = f"there is no {named[index]}", f"{OWN_FOLDER.capitalize()}."
+            yield Finding("folder", "fail", text, cure, session.names[index])
 
 
 def _between(session: Session) -> Iterator[Finding]:

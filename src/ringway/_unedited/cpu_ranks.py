@@ -1,7 +1,8 @@
 """Make frameworks join a launcher's ranks on CPUs, as they do by themselves on GPUs.
 
 Left alone on a host with no accelerator, Accelerate (and so Hugging Face's Trainer) and Lightning
-take each rank for a job of its own, and say nothing. Neither is imported here.
+take each rank for a job of its own, and say nothing. So does Lightning on several hosts, whatever
+their devices. Neither is imported here.
 """
 
 import functools
@@ -14,11 +15,16 @@ from ringway._core import settings
 from ringway._unedited import imports
 
 _LIGHTNINGS = ("lightning.pytorch", "lightning.fabric", "pytorch_lightning", "lightning_fabric")
+_CONNECTORS = [
+    f"{name}.connector" if "fabric" in name else f"{name}.trainer.connectors.accelerator_connector"
+    for name in _LIGHTNINGS
+]
 
 
 def install() -> None:
     lightnings = {f"{name}.accelerators.cpu": _adapt_lightning for name in _LIGHTNINGS}
-    imports.after({"accelerate.state": _adapt_accelerate, **lightnings})
+    connectors = dict.fromkeys(_CONNECTORS, _adapt_connector)
+    imports.after({"accelerate.state": _adapt_accelerate, **lightnings, **connectors})
 
 
 def _count(variable: str) -> int:
@@ -57,3 +63,23 @@ def _adapt_lightning(module: ModuleType) -> None:
         return ranks
 
     module.CPUAccelerator.auto_device_count = staticmethod(auto_device_count)
+
+
+def _adapt_connector(module: ModuleType) -> None:
+    """`num_nodes` is 1 unless the script says otherwise, whatever the launcher does."""
+    connector = getattr(module, "_AcceleratorConnector", None) or module._Connector
+    original = connector._check_device_config_and_set_final_flags
+
+    def check(self: Any, devices: Any, num_nodes: int) -> None:
+        hosts = _count("GROUP_WORLD_SIZE")
+        if num_nodes == 1 and hosts > 1:
+            if devices in (1, "1"):  # As for a test on rank 0 alone, which the others never join.
+                notes.say(
+                    "hosts", f"with devices=1, Lightning joins no hosts; set num_nodes={hosts}"
+                )
+            else:
+                notes.say("hosts", f"Lightning gets num_nodes={hosts}, for the job's hosts")
+                num_nodes = hosts
+        original(self, devices, num_nodes)
+
+    connector._check_device_config_and_set_final_flags = check

@@ -138,7 +138,7 @@ class Deputy:
             case m.Measure():
                 return self._beacon.measure(request)
             case m.Examine():
-                return _examine(request.module)
+                return _examine(request)
             case m.Order():
                 self._order, self._ranks = request, counting.count_ranks(request.ranks)
                 supervisor.prepare(self._job(1, {}))
@@ -208,9 +208,9 @@ def _enter(request: m.Enter) -> m.Entered:
     return m.Entered(None, {})
 
 
-def _examine(module: str) -> m.Examined:
+def _examine(request: m.Examine) -> m.Examined:
     done = subprocess.run(
-        [sys.executable, "-P", "-m", module],
+        [sys.executable, "-P", "-m", request.module, *request.arguments],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         errors="replace",

@@ -12,6 +12,7 @@ from ringway._launch.lab.outfit import Outfit
 from ringway._launch.lab.session import Session, refuse
 
 _CURE = "add --copy to send the script's folder, or give the host's `folder` in a host file"
+OWN_FOLDER = "correct its `folder` in the host file, or leave that out and use --copy"
 
 
 def pack(target: Sequence[str]) -> Outfit:
@@ -43,17 +44,21 @@ def enter(
     reasons = []
     for remote, found in zip(session.remotes, entered, strict=True):
         name, folder = remote.host.name, remote.host.folder
+        cure = OWN_FOLDER if folder else _CURE
         if found.folder is None and (folder or expected or script):
-            reasons.append(f"{name} has no folder {folder or Path.cwd()}; {_CURE}")
+            reasons.append(f"{name} has no folder {folder or Path.cwd()}; {cure}")
         elif script and not found.code:
-            reasons.append(f"{name} has no {script} in {found.folder}; {_CURE}")
+            reasons.append(f"{name} has no {script} in {found.folder}; {cure}")
         elif odd := [os.fsdecode(p) for p in expected if found.code.get(p) != expected[p]]:
-            listed = ", ".join(odd[:3]) + f" and {len(odd) - 3} more" * (len(odd) > 3)
             reasons.append(
-                f"the code in {name}:{found.folder} is not the same as {source}: {listed}; "
+                f"the code in {name}:{found.folder} is not the same as {source}: {_some(odd)}; "
                 "bring it up to date, or add --copy"
             )
     refuse(reasons)
+
+
+def _some(paths: list[str]) -> str:
+    return ", ".join(paths[:3]) + f" and {len(paths) - 3} more" * (len(paths) > 3)
 
 
 def _copy(session: Session, outfit: Outfit, note: Callable[[str], None]) -> dict[int, str]:
@@ -80,4 +85,14 @@ def _copy(session: Session, outfit: Outfit, note: Callable[[str], None]) -> dict
     for folder in dict.fromkeys(folders.values()):
         names = ", ".join(session.names[index] for index in takers if folders[index] == folder)
         note(f"the job runs in {folder} on {names}")
+    if changed := sorted({os.fsdecode(path) for each in wanted.values() for path in each.in_use}):
+        note(
+            f"another job is running in that copy, and now sees the new {_some(changed)} if it "
+            "reads them or restarts"
+        )
+    if takers and outfit.folder != outfit.root == Path.cwd():
+        note(
+            f"only {outfit.folder.relative_to(outfit.root)} was copied; a script that is run with "
+            "-m takes all of the working directory along"
+        )
     return folders

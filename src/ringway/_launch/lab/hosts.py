@@ -22,6 +22,7 @@ MOST_RANKS = 1024
 _LARGEST_FILE = 1 << 20
 _KEYS = ("name", "ranks", "devices", "python", "folder", "address", "env")
 _SYNONYMS = {"host": "name", "slots": "ranks", "device": "devices", "interpreter": "python"}
+_SYNONYMS |= {"cpu": "ranks", "count": "ranks", "ifhn": "address"}  # Open MPI's and MPICH's.
 _IGNORED = ("max_slots", "max-slots")  # Open MPI's limit on oversubscribing.
 
 
@@ -40,8 +41,10 @@ class Host(Struct, frozen=True):
         return self.ranks or len(self.devices) or None
 
 
-def read(listed: str | None, file: Path | None) -> list[Host]:
+def read(listed: str | list[str] | None, file: Path | None) -> list[Host]:
     """From `--hosts`, which may also name a file, or from `--hostfile`. Empty with neither."""
+    if isinstance(listed, list):  # The flag may be given again.
+        return _merged(host for each in listed for host in read(each, file))
     if listed is not None and file is not None:
         raise UsageError("give --hosts or --hostfile, not both")
     if listed is None:
@@ -71,6 +74,8 @@ def _from_file(path: Path) -> list[Host]:
             raise UsageError("a host file must be saved as UTF-8") from None
         if len(text) > _LARGEST_FILE:
             raise UsageError("a host file may have at most 1 MiB")
+        if path.suffix in (".yaml", ".yml", ".json"):
+            raise UsageError("a host file must be TOML, or have MPI's lines of `HOST slots=N`")
         looks_like_toml = re.search(r"^[ \t]*(\[+\s*hosts?\b|\w+\s*=)", text, re.MULTILINE)
         return _merged(
             _from_toml(text) if path.suffix == ".toml" or looks_like_toml else _from_lines(text)
@@ -146,6 +151,8 @@ def _spelt(fields: dict[str, Any]) -> dict[str, Any]:
         if (key := _SYNONYMS.get(given.lower(), given.lower())) not in _KEYS:
             close = get_close_matches(key, [*_KEYS, *_SYNONYMS], 1)
             hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(_KEYS)}"
+            if key in ("user", "port"):
+                hint = "put it in the name, as in me@host or ssh://me@host:2222"
             if isinstance(value, dict):
                 hint = "if it is part of a host's name, put that name in quotes"
             raise UsageError(f"{given!r} is no key of a host; {hint}")

@@ -59,6 +59,7 @@ class Offer(Message):
 class Wanted(Message):
     root: str
     paths: list[bytes]
+    in_use: list[bytes]  # Those of them that will change under a job that is running.
 
 
 class Piece(Message):
@@ -126,6 +127,7 @@ class Measured(Message):
 
 class Examine(Message):
     module: str  # Run as a program.
+    arguments: list[str]
 
 
 class Examined(Message):

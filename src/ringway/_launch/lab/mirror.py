@@ -6,6 +6,7 @@ have changed, the host's is kept beside the new one. Nothing is changed through 
 lead anywhere. Several jobs may update one copy at once, so a file comes with its original's time.
 """
 
+import fcntl
 import filecmp
 import os
 import stat
@@ -29,6 +30,7 @@ class Mirror:
         self._offer = offer
         self._root = platformdirs.user_data_path("ringway") / "copies" / offer.copy
         self._root.mkdir(0o700, parents=True, exist_ok=True)
+        self._in_use = _claim(self._root)
         self._ledger = self._root.with_name(f".{offer.copy}")
         self._stamps: _Stamps = {}
         self._draft: IO[bytes] | None = None
@@ -36,7 +38,8 @@ class Mirror:
             self._stamps = msgspec.msgpack.decode(self._ledger.read_bytes(), type=_Stamps)
 
     def compare(self) -> Wanted:
-        for key in self._stamps.keys() - self._offer.entries.keys():
+        known = set(self._stamps)
+        for key in known - self._offer.entries.keys():
             came = self._stamps.pop(key)[1]
             if came == _stamp(path := self._path(key)) and not self._obstacle(key):
                 path.unlink(missing_ok=True)
@@ -56,7 +59,8 @@ class Mirror:
         for key in self._offer.folders:
             if not (_stamp(path := self._path(key)) or self._obstacle(key)):
                 path.mkdir(parents=True, exist_ok=True)
-        return Wanted(str(self._root), wanted)
+        replaced = [key for key in wanted if key in known]
+        return Wanted(str(self._root), wanted, replaced if self._in_use else [])
 
     def take(self, piece: Piece) -> None:
         """A job that is running sees the old file or the new."""
@@ -98,6 +102,20 @@ class Mirror:
 
     def _path(self, key: bytes) -> Path:
         return self._root / os.fsdecode(key)
+
+
+def _claim(root: Path) -> bool:
+    """Whether another process is using a copy. This one then is too, until it ends."""
+    descriptor = os.open(root, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        in_use = False
+    except BlockingIOError:
+        in_use = True
+    except OSError:  # NFS locks no folder.
+        return False
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    return in_use
 
 
 def _stamp(path: Path) -> str:

@@ -121,11 +121,13 @@ class Balanced(Pace):
         # Each byte is the largest of all ranks', so these two fit only if all sent the same.
         if digest ^ inverse != _ALL_BITS:
             held = self._sent and self._sent[0]
-            own = f"that at sample {held.first} of epoch {held.epoch}" if held else "none"
+            own = (
+                f"the batch from sample {held.first} of epoch {held.epoch}" if held else "no batch"
+            )
             raise UsageError(
-                "With balance=, all ranks must train on parts of the same batch, but they do not: "
-                f"{self._names[self._rank]} has {own}. If only some ranks take a batch from the "
-                "Sharder, call its set_epoch afterwards."
+                "With balance=, all ranks must train on parts of the same batch.\n"
+                f"{self._names[self._rank]} holds {own}, and some other rank does not. If only "
+                "some ranks take a batch from the Sharder, call its set_epoch afterwards."
             )
         governor, steers = self._governor, self._dealer.steered_by is self._token
         if self._sent and governor and steers:
