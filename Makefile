@@ -4,7 +4,7 @@ BIN := .venv/bin
 PARALLEL := -n 2 --dist loadfile
 SOURCES := pyproject.toml constraints.txt CMakeLists.txt $(wildcard native/*)
 
-.PHONY: setup demo lint test test-all system-packages model
+.PHONY: setup demo lint test test-all system-packages cluster-tools model
 
 ## Install Ringway and its development tools in .venv. Needs no root.
 setup: .venv/installed
@@ -24,6 +24,10 @@ setup: .venv/installed
 model: .venv/frameworks
 	-$(BIN)/python tests/frameworks/model.py
 
+## Put Slurm and Kubernetes' control plane in .venv, 700 MB. Neither is installed on the system.
+cluster-tools: setup
+	sh .ci/cluster-tools
+
 ## Train on the embedded digits with two ranks, on Ringway and on Gloo.
 demo: setup
 	$(BIN)/ringway bench digits --workers 2 --backend ringway,gloo
@@ -38,7 +42,7 @@ lint: setup
 test: system-packages lint
 	$(BIN)/pytest $(PARALLEL) -m 'not slow'
 
-test-all: system-packages model lint
+test-all: system-packages cluster-tools model lint
 	$(BIN)/pytest
 
 system-packages:

@@ -17,6 +17,7 @@ from typing import TextIO
 from ringway._bench import records
 from ringway._bench.plan import Plan
 from ringway._bench.records import Machine, Record
+from ringway._core import settings
 from ringway._core.errors import UsageError
 
 
@@ -40,7 +41,11 @@ class Journal:
 @contextlib.contextmanager
 def kept(plans: Sequence[Plan], folder: Path, *, fresh: bool) -> Iterator[Journal]:
     """A sweep is the same if its plans, this machine and the software are."""
-    facts = [Machine.here().model_dump_json(exclude={"memory"}), *map(repr, plans)]
+    incidental = {"memory"}
+    if settings.SCHEDULER in os.environ:  # It grants other nodes each time.
+        incidental |= {"host", "platform"}
+        plans = [p.model_copy(update={"hosts": list(p.hosts.values())}) for p in plans]
+    facts = [Machine.here().model_dump_json(exclude=incidental), *map(repr, plans)]
     key = hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
     for number in itertools.count():
         path = folder / f".sweep-{key}-{number}"

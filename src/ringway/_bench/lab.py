@@ -24,6 +24,7 @@ class Lab:
 
     def __init__(self, hosts: Sequence[Host], *, copy: bool = False) -> None:
         self._hosts, self._copy = hosts, copy
+        self._begun = False
         self.usual_workers = sum(host.own_ranks or 1 for host in hosts)
 
     def place(self, workers: int) -> dict[str, int]:
@@ -70,15 +71,23 @@ class Lab:
             ranks, specs = plan.hosts[host.name], asked or host.devices
             return replace(host, ranks=ranks, devices=specs[:ranks] if plan.recipe else ())
 
-        return run_on_hosts(
-            [part(host) for host in self._hosts if host.name in plan.hosts],
-            Order(list(map(os.fsencode, job.command[1:])), under_python=True, ranks="1"),
-            job.env,
-            target=[f".{os.sep}{plan.task_file}"] if plan.task_file else [],
-            copy=self._copy and plan.task_file is not None,
-            on_line=on_line,
-            on_verdict=on_verdict,
-        )
+        try:
+            status = run_on_hosts(
+                [part(host) for host in self._hosts if host.name in plan.hosts],
+                Order(list(map(os.fsencode, job.command[1:])), under_python=True, ranks="1"),
+                job.env,
+                target=[f".{os.sep}{plan.task_file}"] if plan.task_file else [],
+                copy=self._copy and plan.task_file is not None,
+                on_line=on_line,
+                on_verdict=on_verdict,
+            )
+        except UsageError as error:
+            if not self._begun:
+                raise
+            on_verdict(str(error))  # A host has gone since, and other runs may not need it.
+            return 1
+        self._begun = True
+        return status
 
     def _walls(self) -> str:
         return (

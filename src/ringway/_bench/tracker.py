@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 from pydantic import ValidationError
 
-from ringway._bench import bare_tcp, meter, records
+from ringway._bench import bare_tcp, echoes, meter, records
 from ringway._bench.meter import Meter, Series
 from ringway._bench.peers import transport_of
 from ringway._bench.plan import Recipe
@@ -139,6 +139,7 @@ class Tracker:
             if self._peers.rank == 0:
                 record = self._finished(clock.seconds, accounts, None if ended else error)
                 self.path = records.save(record, self._results)
+                echoes.send_home(self.path)
 
     def steps(self, batches: Iterable[T]) -> Iterator[T]:
         """Pass on an epoch's batches. Each counts as a step, and the wait for it as `data`."""

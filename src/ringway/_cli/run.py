@@ -214,7 +214,7 @@ def run(
         _Program(script, args or [], module=module, no_python=no_python),
         ranks,
         devices=[] if device is None else devices.parse_all(device, "--device"),
-        env=dict(map(_variable, env or [])) | _settings(replace, compression),
+        env=dict(map(variable, env or [])) | chosen_settings(replace, compression),
         grace=None if grace is None else parse_seconds(grace, "--grace", 0),
         bandwidth=None if bandwidth is None else parse_bandwidth(bandwidth),
         max_restarts=max_restarts,
@@ -268,7 +268,7 @@ def _run_on_hosts(
     return run_on_hosts(read(hosts, hostfile), order, work.env, target=target, copy=copy)
 
 
-def _settings(replace: bool, compression: str | None) -> dict[str, str]:
+def chosen_settings(replace: bool, compression: str | None) -> dict[str, str]:
     chosen = {}
     if replace:
         chosen["RINGWAY_REPLACE"] = ",".join(sorted(settings.replace() or settings.REPLACEABLE))
@@ -277,7 +277,7 @@ def _settings(replace: bool, compression: str | None) -> dict[str, str]:
     return chosen
 
 
-def _variable(text: str) -> tuple[str, str]:
+def variable(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not name.isidentifier():
         raise UsageError(f"--env must be NAME=VALUE, or the NAME of a variable, not {text!r}")

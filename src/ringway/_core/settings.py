@@ -24,6 +24,7 @@ _NAMES = (
 
 # Set by `ringway run` for its ranks, never by users.
 SUPERVISED = "_RINGWAY_SUPERVISED"
+SCHEDULER = "_RINGWAY_SCHEDULER"  # That to which `ringway submit` has handed the job.
 BANDWIDTH = "_RINGWAY_BANDWIDTH"  # Bits a second, behind a shaped link.
 PROVEN = "_RINGWAY_PROVEN"  # The addresses at which other hosts have reached this one.
 WALLED = "_RINGWAY_WALLED"  # The hosts that take connections only within RINGWAY_PORTS.

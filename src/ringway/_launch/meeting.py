@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from importlib import import_module
@@ -81,10 +82,11 @@ def _answer(**fields: object) -> None:
     print("\n" + json.dumps(fields), flush=True)
 
 
-class _Wait:
+class Wait:
     """Paces a polling loop, and tells the user what is awaited: once early, and on giving up."""
 
-    def __init__(self) -> None:
+    def __init__(self, note: Callable[[str], None] = lambda text: _answer(note=text)) -> None:
+        self._note = note
         self._start = time.monotonic()
         self._noted = False
 
@@ -94,7 +96,7 @@ class _Wait:
             raise UsageError(f"gave up after {_TIMEOUT:.0f} s of waiting for {awaited}")
         if waited > _NOTE_AFTER and not self._noted:
             self._noted = True
-            _answer(note=f"waiting for {awaited}")
+            self._note(f"waiting for {awaited}")
         time.sleep(0.1)
 
 
@@ -109,7 +111,7 @@ def _is_ours(address: str) -> bool:
     return False
 
 
-def listen(address: str, port: int) -> socket.socket:
+def listen(address: str, port: int | None = None) -> socket.socket:
     """Listen everywhere unless loopback was asked for: a host's own name often points there."""
     address = "127.0.0.1" if address == "localhost" else address
     with contextlib.suppress(ValueError):
@@ -120,7 +122,7 @@ def listen(address: str, port: int) -> socket.socket:
 
 def _arrive(guest: _Guest) -> socket.socket | None:
     """Return the listener if this is host 0. Otherwise wait until host 0 listens."""
-    wait, where = _Wait(), f"{guest.address}:{guest.port}"
+    wait, where = Wait(), f"{guest.address}:{guest.port}"
     while True:
         if guest.host_index == 0 or (guest.host_index is None and _is_ours(guest.address)):
             try:
@@ -145,7 +147,7 @@ def _arrive(guest: _Guest) -> socket.socket | None:
 
 def _join(store: Any, guest: _Guest) -> int:
     """Check that this is the job that we came for, and claim an index in it."""
-    wait = _Wait()
+    wait = Wait()
     while not store.check(["terms"]):
         wait.pause(f"host 0; the store at {guest.address}:{guest.port} seems to be another job's")
     if (terms := store.get("terms").decode()) != _terms(guest):
@@ -182,7 +184,7 @@ def _attend(guest: _Guest, dist: Any) -> Placement:
     index = 0 if listener else _join(store, guest)
     store.set(f"ranks/{index}", str(guest.ranks))
 
-    wait, everyone = _Wait(), range(guest.hosts)
+    wait, everyone = Wait(), range(guest.hosts)
     while not store.check(keys := [f"ranks/{host}" for host in everyone]):
         missing = [str(host) for host in everyone if not store.check([keys[host]])]
         if missing:

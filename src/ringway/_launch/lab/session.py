@@ -19,7 +19,7 @@ from ringway._launch.lab.remote import Gone, Remote
 Answer = TypeVar("Answer", bound=m.Message)
 
 # These describe one machine, so they stay on it.
-_OWN_SETTINGS = ("RINGWAY_ADDRESS", "RINGWAY_DEVICE", "RINGWAY_SSH")
+OWN_SETTINGS = ("RINGWAY_ADDRESS", "RINGWAY_DEVICE", "RINGWAY_SSH")
 _FAREWELL_SECONDS = 1.0
 
 
@@ -82,7 +82,7 @@ class Session:
             "RINGWAY_TOKEN": secrets.token_hex(16),
         }
         for name, value in os.environ.items():
-            if name.startswith("RINGWAY_") and name not in _OWN_SETTINGS and value.strip():
+            if name.startswith("RINGWAY_") and name not in OWN_SETTINGS and value.strip():
                 shared[name] = value
         requests: dict[int, m.Spoken] = {}
         for index, remote in enumerate(self.remotes):

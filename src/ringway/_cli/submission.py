@@ -1,0 +1,249 @@
+"""Turn the flags of `ringway submit` into a request, and refuse here what would fail in a queue."""
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from ringway._bench import cluster, records
+from ringway._cli import run
+from ringway._core import devices, settings
+from ringway._core.errors import UsageError
+from ringway._core.units import parse_seconds
+from ringway._launch.console import say
+from ringway._launch.lab.hosts import MOST_HOSTS
+from ringway._launch.lab.session import OWN_SETTINGS
+from ringway._launch.schedulers import batch, bundle, kubernetes, manifests, slurm, tickets
+from ringway._launch.schedulers.request import Request, new_name, parse_memory, parse_time
+from ringway._launch.schedulers.tickets import Ticket
+
+_OF_THIS_MACHINE = (*OWN_SETTINGS, "RINGWAY_RESULTS")
+_OF_SCRIPTS = ("module", "no_python", "device", "replace", "compression", "grace", "max_restarts")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """As they were typed."""
+
+    script: str
+    args: list[str] | None
+    nodes: int
+    time: str | None
+    name: str | None
+    env: list[str] | None
+    results: Path | None
+    dry_run: bool
+    ranks: str | None
+    cpus: int | None
+    gpus: int | None
+    memory: str | None
+    module: bool
+    no_python: bool
+    device: str | None
+    replace: bool
+    compression: str | None
+    grace: str | None
+    max_restarts: int
+    partition: str | None
+    account: str | None
+    sbatch: list[str] | None
+    python: str | None
+    image: str | None
+    namespace: str | None
+    context: str | None
+    volume: list[str] | None
+    gpu_resource: str | None
+    no_copy: bool
+    patch: Path | None
+
+
+class Submission:
+    def __init__(self, flags: Flags, ctx: typer.Context) -> None:
+        settings.validate()
+        self._flags = flags
+        self.dry_run = flags.dry_run
+        self._args = self._own_args(list(flags.args or []))
+        self._results = flags.results
+        self._task_files: list[Path] = []
+        self._ranks = flags.ranks or (str(flags.gpus) if flags.gpus else None)
+        plain = not (flags.module or flags.no_python)
+        self._sweep = plain and (flags.script == "bench" or flags.script.lower().endswith(".toml"))
+        self._subject = flags.script
+        if self._sweep:
+            self._args[:0] = [flags.script] * (flags.script != "bench")
+            self._check_sweep(ctx)
+        else:
+            self._check_script()
+
+    def _own_args(self, args: list[str]) -> list[str]:
+        """Whoever types --dry-run last must not find a job submitted."""
+        if args[:1] == ["--"]:
+            return args[1:]
+        if "--dry-run" in args:
+            self.dry_run = True
+            say("nothing is submitted; to give --dry-run to the script, put -- after its name")
+        return [arg for arg in args if arg != "--dry-run"]
+
+    def _check_script(self) -> None:
+        flags = self._flags
+        if flags.module and flags.no_python:
+            raise UsageError("-m runs a Python module, so it cannot go with --no-python")
+        if not (flags.module or flags.no_python or flags.no_copy or Path(flags.script).exists()):
+            raise UsageError(
+                f"the script {flags.script!r} does not exist; put -m before a module, "
+                "--no-python before another program, or `bench` before a benchmark"
+            )
+        if not re.fullmatch("[0-9]{1,4}|cpu|gpu|xpu|auto", self._ranks or "1"):
+            raise UsageError(
+                f"-n must be a number of ranks, or cpu, gpu, xpu or auto, not {self._ranks!r}"
+            )
+        if flags.max_restarts < 0:
+            raise UsageError(f"--max-restarts must be 0 or more, not {flags.max_restarts}")
+        if flags.device is not None:
+            devices.parse_all(flags.device, "--device")
+        if settings.transport() == "mpi":
+            raise UsageError("with RINGWAY_TRANSPORT=mpi, start the ranks with srun or mpiexec")
+
+    def _check_sweep(self, ctx: Any) -> None:
+        flags = self._flags
+        for flag in _OF_SCRIPTS:
+            if getattr(flags, flag):
+                raise UsageError(
+                    f"--{flag.replace('_', '-')} is for a script; a sweep's flags follow `bench`"
+                )
+        if flags.nodes > MOST_HOSTS:
+            raise UsageError(f"a sweep may have at most {MOST_HOSTS} nodes, not {flags.nodes}")
+        if flags.ranks is not None and not (flags.nodes > 1 and flags.ranks.isdecimal()):
+            raise UsageError(
+                "for a sweep, -n is the most ranks on each of several nodes; "
+                "put --workers after `bench`"
+            )
+        root = ctx.find_root()
+        bench = root.command.commands["bench"].make_context("bench", list(self._args), root).params
+        if bench["hosts"] or bench["hostfile"] or bench["copy"]:
+            raise UsageError("the scheduler picks a sweep's hosts; give --nodes before `bench`")
+        if flags.results and bench["results"]:
+            raise UsageError("--results is given twice")
+        self._results = Path(bench["results"]) if bench["results"] else flags.results
+        self._subject = bench["benchmark"]
+        if flags.nodes > 0 and not (flags.no_copy and Path(self._subject).suffix):
+            ranks = int(self._ranks) if self._ranks and self._ranks.isdecimal() else None
+            self._task_files = cluster.rehearse(bench, flags.nodes, ranks)
+
+    def _request(self, subject: str, results: Path | None, env: dict[str, str]) -> Request:
+        """`subject` is the script or the benchmark. It and `results` are as the nodes see them."""
+        flags = self._flags
+        grace = None if flags.grace is None else parse_seconds(flags.grace, "--grace", 0)
+        if self._sweep:
+            command = ["submit", "node", *[f"--ranks={self._ranks}"] * bool(self._ranks)]
+            args = [subject if arg == self._subject else arg for arg in self._args]
+            args = [*[f"--results={results}"] * bool(results), "--", *args]
+        else:
+            command = ["run", *self._run_flags(grace)]
+            args = [*["--"] * subject.startswith("-"), subject, *self._args]
+            env = env | ({"RINGWAY_RESULTS": str(results)} if results and self._results else {})
+        ranks = self._ranks or "1"
+        return Request(
+            name=new_name(
+                flags.name, self._subject.rpartition(".")[2] if flags.module else subject
+            ),
+            command=command,
+            args=args,
+            sweep=self._sweep,
+            nodes=flags.nodes,
+            ranks=int(ranks) if ranks.isdecimal() else None,
+            cpus=flags.cpus,
+            gpus=flags.gpus,
+            memory=None if flags.memory is None else parse_memory(flags.memory),
+            seconds=None if flags.time is None else parse_time(flags.time),
+            grace=grace or settings.grace(),
+            env=env | run.chosen_settings(flags.replace, flags.compression),
+        )
+
+    def _run_flags(self, grace: float | None) -> list[str]:
+        flags = self._flags
+        values = {
+            "nproc-per-node": self._ranks,
+            "device": flags.device,
+            "grace": None if grace is None else f"{grace:f}",
+            "max-restarts": flags.max_restarts,
+        }
+        switches = [*["--module"] * flags.module, *["--no-python"] * flags.no_python]
+        return [*(f"--{flag}={value}" for flag, value in values.items() if value), *switches]
+
+    def _variables(self) -> dict[str, str]:
+        variables = dict(map(run.variable, self._flags.env or []))
+        for name in variables:
+            if not name.isascii():
+                raise UsageError(f"--env takes names in ASCII, as a shell does, and not {name!r}")
+        return variables
+
+    def for_slurm(self) -> tuple[bytes, Callable[[], Ticket]]:
+        """The batch script, and what submits it."""
+        flags = self._flags
+        # sbatch passes the environment on, so a secret that is only named stays out of the script.
+        spelt = {text.partition("=")[0] for text in flags.env or [] if "=" in text}
+        env = {name: value for name, value in self._variables().items() if name in spelt}
+        request = self._request(self._subject, records.folder(self._results).absolute(), env)
+        named = {"partition": flags.partition, "account": flags.account}
+        options = [f"{option}={value}" for option, value in named.items() if value]
+        python = os.path.expanduser(flags.python or sys.executable)  # noqa: PTH111  May be a name.
+        script = batch.script(request, python, [*options, *(flags.sbatch or [])])
+        return script, lambda: slurm.submit(request, script)
+
+    def for_kubernetes(self) -> tuple[bytes, Callable[[], Ticket]]:
+        """The manifests, and what submits them."""
+        flags = self._flags
+        if not re.fullmatch(r"\S+", image := (flags.image or "").strip()):
+            raise UsageError(
+                "--image must name an image that has Ringway; its Dockerfile builds one"
+            )
+        if flags.gpu_resource and not flags.gpus:
+            raise UsageError("--gpu-resource needs --gpus")
+        volumes = [manifests.Volume.parse(text) for text in flags.volume or []]
+        subject, packed = self._pack()
+        mounted = any(Path(self._results or "").is_relative_to(each.path) for each in volumes)
+        shared = {
+            name: value
+            for name, value in os.environ.items()
+            if name.startswith("RINGWAY_") and name not in _OF_THIS_MACHINE and value.strip()
+        }
+        request = self._request(
+            subject, self._results if mounted else None, shared | self._variables()
+        )
+        self._results = None if mounted else self._results
+        pods = manifests.Pods(
+            image=image,
+            namespace=flags.namespace,
+            gpu_resource=flags.gpu_resource or manifests.Pods.gpu_resource,
+            volumes=volumes,
+            bundle=packed,
+            patch=flags.patch,
+        )
+        made = manifests.make(request, pods)
+        return manifests.to_yaml(made), lambda: kubernetes.submit(request, made, flags.context)
+
+    def _pack(self) -> tuple[str, bundle.Bundle | None]:
+        """The subject's name in a pod, and the files that it needs there."""
+        flags, subject = self._flags, self._subject
+        if flags.no_copy or (self._sweep and not Path(subject).is_file()):
+            return subject, None
+        if not flags.module and Path(subject).is_absolute():
+            subject = f"./{os.path.relpath(subject)}"
+        target = [*["-m"] * flags.module, *["--no-python"] * flags.no_python, subject]
+        return subject, bundle.pack(target, self._task_files)
+
+    def send(self, send: Callable[[], Ticket]) -> Ticket:
+        tickets.prepare()
+        results = records.folder(self._results).absolute()
+        if self._sweep or self._results:
+            records.prepare(results)
+        ticket = send()
+        ticket.sweep, ticket.results = self._sweep, os.fsencode(results)
+        tickets.save(ticket)
+        return ticket

@@ -1,0 +1,1 @@
+"""Hand a job to Slurm or Kubernetes, through their own commands."""
