@@ -38,3 +38,5 @@ def test_a_fresh_install_runs_the_benchmark(built, source, tmp_path):
         ("shm", "reached"),
         ("tcp", "reached"),
     ]
+    assert "digits: time to" in run(programs / "ringway", "report")
+    assert "<svg" in (tmp_path / "ringway-report.html").read_text()

@@ -69,7 +69,7 @@ def check(options: Options) -> str:
     benchmark = options.benchmark
     if not catalog.is_task_file(benchmark):
         benchmark = catalog.resolve(benchmark, catalog.BENCHMARKS, "the benchmark")
-    _refuse_foreign_flags(benchmark, options)
+    refuse_foreign_flags(benchmark, options)
     _refuse_out_of_range(options)
     return benchmark
 
@@ -102,7 +102,7 @@ def batches(options: Options, default: int) -> list[int]:
     return numbers(options.batch, "--batch", LARGEST_BATCH, "32,64")
 
 
-def _refuse_foreign_flags(benchmark: str, options: Options) -> None:
+def refuse_foreign_flags(benchmark: str, options: Options) -> None:
     kind = _TASKS if catalog.is_task(benchmark) else benchmark
     for fields, takers in _TAKERS.items():
         for field in fields.split():

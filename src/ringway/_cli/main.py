@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import ringway
-from ringway._cli import bench, doctor, guard, report, run, submit
+from ringway._cli import bench, dashboard, doctor, guard, report, run, submit
 from ringway._core.errors import UsageError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app.command(context_settings=run.CONTEXT)(run.run)
 app.command(context_settings=run.CONTEXT)(guard.guard)
 app.command()(bench.bench)
 app.command()(report.report)
+app.command()(dashboard.dashboard)
 app.command()(doctor.doctor)
 app.add_typer(submit.app, name="submit")
 

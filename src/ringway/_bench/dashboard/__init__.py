@@ -1,0 +1,1 @@
+"""Serve reports live, and start and watch sweeps. No torch."""
