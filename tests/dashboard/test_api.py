@@ -137,6 +137,8 @@ def test_deleting_removes_each_copy_and_nothing_else(served):
     kept = store(served.results, doomed := run(), run())[1:]
     store(served.results / "copied", doomed)
     assert served.api.delete(f"/api/records/{doomed.id[:8]}").status_code == 404
+    assert served.api.delete("/api/records").status_code == 400
+    assert served.api.delete(f"/api/records?id={doomed.id},0").status_code == 404
     assert served.api.delete(f"/api/records/{doomed.id}").status_code == 204
     assert list(served.results.rglob("*.json")) == kept
     assert served.api.delete(f"/api/records/{doomed.id}").status_code == 404

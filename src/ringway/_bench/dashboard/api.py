@@ -7,7 +7,15 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from ringway._bench.dashboard import orders
 from ringway._bench.dashboard.answers import Listing, Ranking, Summary
-from ringway._bench.dashboard.desk import Chosen, TheDesk, ThePrice, TheRecord, TheStock, TheSweep
+from ringway._bench.dashboard.desk import (
+    Chosen,
+    TheDesk,
+    ThePrice,
+    TheRecord,
+    TheStock,
+    TheSweep,
+    with_ids,
+)
 from ringway._bench.dashboard.readings import Metrics
 from ringway._bench.dashboard.sweeps import BusyError, Log, State
 from ringway._bench.records import Record, Status, printable
@@ -61,6 +69,13 @@ def delete_record(record: TheRecord, stock: TheStock) -> None:
     """Removes every copy of it in the folder, for good."""
     for path in stock.paths[record.id]:
         Path(path).unlink(missing_ok=True)
+
+
+@router.delete("/records", status_code=204)
+def delete_records(ids: Annotated[list[str], Query(alias="id")], stock: TheStock) -> None:
+    """Several at once. If an id is unknown, none is removed."""
+    for record in with_ids(stock, ids):
+        delete_record(record, stock)
 
 
 @router.get("/compare")

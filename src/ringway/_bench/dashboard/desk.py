@@ -37,6 +37,14 @@ def _stock(desk: TheDesk) -> Stock:
 TheStock = Annotated[Stock, Depends(_stock)]
 
 
+def with_ids(stock: Stock, ids: list[str]) -> list[Record]:
+    """Each may be a comma list."""
+    wanted = {each for listed in ids for each in listed.split(",")}
+    if missing := wanted - stock.paths.keys():
+        raise HTTPException(404, f"no record has the id {min(missing)!r}")
+    return [record for record in stock.records if record.id in wanted]
+
+
 def _chosen(
     stock: TheStock,
     task: str | None = None,
@@ -46,16 +54,12 @@ def _chosen(
     since: str | None = None,
     ids: Annotated[list[str] | None, Query(alias="id", description="Repeat it.")] = None,
 ) -> list[Record]:
-    records = stock.records
-    if wanted := {each for listed in ids or () for each in listed.split(",")}:
-        for missing in wanted - stock.paths.keys():
-            raise HTTPException(404, f"no record has the id {missing!r}")
-        records = [record for record in records if record.id in wanted]
+    records = with_ids(stock, ids) if ids else stock.records
     return select(records, task=task, name=name, backend=backend, workers=workers, since=since)
 
 
 def _record(stock: TheStock, record_id: str) -> Record:
-    return _chosen(stock, ids=[record_id.replace(",", " ")])[0]
+    return with_ids(stock, [record_id.replace(",", " ")])[0]
 
 
 def _sweep(desk: TheDesk, sweep_id: str) -> Sweep:

@@ -126,6 +126,8 @@ def _plain(records: list[Record]) -> Table:
 def _collective(made: Section, records: list[Record]) -> None:
     """The median of the records at each size."""
     timed = [record for record in records if record.traffic and record.seconds]
+    if not timed:
+        return
     by_peer = grouped(timed, lambda record: f"{record.backend} ({record.transport})")
     peers = sorted(by_peer, key=lambda name: (not name.startswith("ringway"), name))[:COLOURS]
     medians = {peer: _medians(by_peer[peer]) for peer in peers}

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import cache
 
 import jinja2
 
@@ -10,6 +11,7 @@ from ringway._bench.report import flags, words
 from ringway._bench.report.document import Report
 
 
+@cache
 def environment(*packages: str) -> jinja2.Environment:
     """With the templates of some packages, and ours. All that they insert is escaped."""
     made = jinja2.Environment(

@@ -10,7 +10,7 @@ from ringway._bench.report.words import NOTHING
 
 COLOURS = 8
 _MOST_POINTS = 200
-_MOST_MARKS = 24
+_MOST_MARKS = 48  # In a plot. With more, only the end of each line has one.
 
 
 class Cell(NamedTuple):
@@ -78,7 +78,7 @@ class Plot:
 
     def marked(self, line: Line) -> list[Dot]:
         dots = [] if line.colour is None else self.placed(line)
-        return dots if len(dots) <= _MOST_MARKS else dots[-1:]
+        return dots[-1:] if sum(len(each.dots) for each in self.lines) > _MOST_MARKS else dots
 
 
 def guide(label: str, x: Axis, level: float) -> Line:

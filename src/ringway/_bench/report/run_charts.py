@@ -99,9 +99,11 @@ def metric(name: str, points: Sequence[tuple[float, float | None]]) -> Plot | No
     dots = [Dot(x, y, f"{y:.4g} at {words.duration(x)}") for x, y in points if y is not None]
     if not dots:
         return None
-    x, y = axes.seconds("Wall time", (dot.x for dot in dots)), _values(name, [d.y for d in dots])
+    x, y = axes.seconds("Wall time", (dot.x for dot in dots)), _values("Value", [d.y for d in dots])
     gaps = len(points) - len(dots)
-    return Plot(name, x, y, [Line("", dots, 0)], f"{gaps} not finite." if gaps else "")
+    return Plot(
+        name, x, y, [Line("", dots, 0)], f"Not drawn: {gaps} that were not finite." if gaps else ""
+    )
 
 
 def _values(title: str, values: list[float]) -> axes.Axis:

@@ -6,7 +6,6 @@ holds brief records, which lack those, and `whole` reads the rest of one.
 
 import codecs
 import contextlib
-import math
 import os
 import threading
 from collections.abc import Iterator
@@ -64,8 +63,9 @@ class Stock:
         found = _read(path, whole=True)
         if isinstance(found, Record):
             return found
-        if found not in self.problems:
-            self.problems.append(found)
+        problem = Problem(path, f"{found.cause}, so only its summary counts")
+        if problem not in self.problems:
+            self.problems.append(problem)
         return brief
 
 
@@ -157,9 +157,23 @@ def _read(path: str, *, whole: bool) -> Record | Problem:
         return Problem(path, _cause(data, error))
     if missing := [name for name in _IDENTITY if name not in record.model_fields_set]:
         return Problem(path, f"is damaged: it has no {missing[0]}")
-    if record.workers < 1 or not 0 <= (record.seconds or 0) < math.inf:
-        return Problem(path, "is damaged: its workers or its seconds are impossible")
+    for name, (value, least, most) in _ranges(record).items():
+        if value is not None and not least <= value <= most:
+            return Problem(path, f"is damaged: {name} cannot be {value}")
     return record
+
+
+def _ranges(record: Record) -> dict[str, tuple[float | None, float, float]]:
+    """The figures that a report divides by or draws to scale, and the limits of each."""
+    traffic = record.traffic
+    return {
+        "workers": (record.workers, 1, 1e9),
+        "seconds": (record.seconds or None, 1e-12, 1e12),
+        "bandwidth": (record.bandwidth, 1, 1e18),
+        "the year": (record.finished.year, 1970, 9000),
+        "size": (traffic.size if traffic else None, 0, 1e18),
+        "busbw": (traffic.busbw if traffic else None, 0, 1e18),
+    }
 
 
 def _cause(data: bytes, error: Exception) -> str:

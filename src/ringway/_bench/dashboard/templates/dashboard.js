@@ -75,7 +75,7 @@ async function remove(one) {
   const ids = one ? [one] : chosen();
   const what = ids.length === 1 ? "this record" : `these ${ids.length} records`;
   if (!confirm(`Delete ${what}, and every copy in the folder? That cannot be undone.`)) return;
-  for (const id of ids) await call("DELETE", `records/${id}`);
+  await call("DELETE", `records?id=${ids.join(",")}`);
   if (one) location.assign("/records");
   else await refresh();
 }
