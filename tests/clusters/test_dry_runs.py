@@ -38,6 +38,7 @@ print(json.dumps([sys.argv[1:], dict(os.environ), os.getcwd()]))' "$@" """,
 @pytest.fixture
 def submit(desk, monkeypatch):
     monkeypatch.chdir(desk.directory)
+    monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.setenv("XDG_STATE_HOME", str(desk.directory.parent / "state"))
     (desk.directory / "train.py").write_text("import helper\n")
 
@@ -79,6 +80,11 @@ def test_a_shell_reads_the_batch_script_as_it_was_meant(submit, desk, tmp_path, 
     assert (env["NOTE"], env["PET_NODE_RANK"], folder) == (awkward.NOTE, "1", str(desk.directory))
     assert len(env["RINGWAY_TOKEN"]) == 32
     assert last == b"ringway: the job ended with status 0"
+
+
+def test_the_nodes_meet_within_the_ports_that_the_job_is_given(submit):
+    script = submit("slurm", "--dry-run", "-N2", "-xRINGWAY_PORTS=5000-5009", "train.py")
+    assert b"--master-port=$((5000 + SLURM_JOB_ID % 10))" in script
 
 
 def test_the_directives(submit):
@@ -181,6 +187,7 @@ def test_dry_run_after_the_script_submits_nothing_unless_it_is_the_scripts(submi
         ("slurm --name=☃ train.py", "--name must have a letter"),
         ("slurm -xA-B=1 train.py", "--env must be NAME=VALUE"),
         ("slurm -xé=1 train.py", "names in ASCII"),
+        ("slurm -xRINGWAY_TRANSPORT=udp train.py", "RINGWAY_TRANSPORT must be one of"),
         ("slurm --device=tpu train.py", "--device"),
         ("slurm --compression=zip train.py", "zip"),
         ("slurm --sbatch=ntasks=8 train.py", "cannot set ntasks; use -n"),

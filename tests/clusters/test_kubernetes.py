@@ -103,6 +103,14 @@ def test_a_stream_that_drops_loses_and_repeats_no_line(cluster, laptop, monkeypa
     assert re.findall(r"\[0\] (\d+)", output) == [str(step % 100) for step in range(200)]
 
 
+def test_a_log_that_cannot_be_read_is_an_error_and_keeps_its_job(cluster, laptop, monkeypatch):
+    monkeypatch.setattr(cluster.kubelet, "serves_logs", False)
+    done = laptop.submit(*laptop.scheduler, "--name=mute", "--wait", laptop.script(""))
+    assert (done.returncode, "could not be read to its end" in done.stderr) == (2, True), done
+    assert "could not read the log" in laptop.submit("delete", "mute").stderr
+    assert cluster.objects("pods")
+
+
 def test_a_patch_is_merged_by_kubernetes_rules(cluster, laptop):
     patch = """\ufeff
         spec:

@@ -58,6 +58,15 @@ def test_the_guard_finds_a_deadlock_of_mpi4py_under_srun(slurm_cluster, login):
     assert len(re.findall("ringway: .*deadlock", done.stderr)) == 1, done.stderr
 
 
+def test_srun_must_end_the_tasks_that_wait_for_one_that_never_started_mpi(slurm_cluster, login):
+    source = "import os\nassert os.environ['SLURM_PROCID'] == '0'\nfrom mpi4py import MPI\n"
+    _, env = mpi.launcher("MPICH", 2)
+    flags = ["--mpi=pmi2", "-N1", "-n2", "--kill-on-bad-exit"]
+    done = srun(slurm_cluster, login, source, *flags, env=env)
+    assert done.returncode
+    assert re.search(r"ringway: rank 1 .* raised AssertionError", done.stderr), done.stderr
+
+
 def test_slurm_gets_what_was_asked_for(slurm_cluster, login):
     comment = """it's "50%" \\ $HOME # --nodes=3"""
     flags = ["-N2", "--gpus=2", "--cpus=3", "--memory=1GiB", "--time=90s", "-p", "closed"]

@@ -74,6 +74,7 @@ class Container:
 class Kubelet:
     def __init__(self, cluster, namespace, hosts):
         self.containers = {}
+        self.serves_logs = True
         self.streams_last = None  # Seconds after which a log's stream is cut.
         self._cluster, self._free = cluster, list(hosts)
         self._namespace = namespace
@@ -246,7 +247,7 @@ def _logs_handler(kubelet):
         def do_GET(self):
             url = urlparse(self.path)
             asked = {key: values[0] for key, values in parse_qs(url.query).items()}
-            container = kubelet.containers.get(url.path.split("/")[3])
+            container = kubelet.serves_logs and kubelet.containers.get(url.path.split("/")[3])
             self.send_response(200 if container else 400)
             self.end_headers()
             with contextlib.suppress(OSError):

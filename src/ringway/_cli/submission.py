@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,10 +62,20 @@ class Flags:
     patch: Path | None
 
 
+def _of_the_job(variables: Mapping[str, str]) -> dict[str, str]:
+    """The settings among them that hold on every node."""
+    return {
+        name: value
+        for name, value in variables.items()
+        if name.startswith("RINGWAY_") and name not in _OF_THIS_MACHINE and value.strip()
+    }
+
+
 class Submission:
     def __init__(self, flags: Flags, ctx: typer.Context) -> None:
-        settings.validate()
         self._flags = flags
+        os.environ.update(_of_the_job(self._variables()))  # So they are checked, and heeded here.
+        settings.validate()
         self.dry_run = flags.dry_run
         self._args = self._own_args(list(flags.args or []))
         self._results = flags.results
@@ -208,11 +218,7 @@ class Submission:
         volumes = [manifests.Volume.parse(text) for text in flags.volume or []]
         subject, packed = self._pack()
         mounted = any(Path(self._results or "").is_relative_to(each.path) for each in volumes)
-        shared = {
-            name: value
-            for name, value in os.environ.items()
-            if name.startswith("RINGWAY_") and name not in _OF_THIS_MACHINE and value.strip()
-        }
+        shared = _of_the_job(os.environ)
         request = self._request(
             subject, self._results if mounted else None, shared | self._variables()
         )

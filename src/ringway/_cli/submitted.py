@@ -1,12 +1,13 @@
 """`ringway submit status`, `logs`, `fetch`, `cancel` and `delete`."""
 
+import contextlib
 import os
 import signal
 import sys
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 from typer import Argument, Option
@@ -77,13 +78,15 @@ def logs(
     ] = False,
 ) -> None:
     """Print the output of all of a job's nodes."""
-    from ringway._launch.schedulers import tickets
+    from ringway._launch.console import say
+    from ringway._launch.schedulers import following, tickets
 
     ticket = tickets.find(job)
     if follow:
         _follow(ticket)
-    else:
-        _print(ticket, None, None)
+    _print(ticket, None, None)
+    with contextlib.suppress(UsageError):  # A log on disk needs no scheduler.
+        say(f"{ticket.name}: {following.describe(following.state_of(ticket))}")
 
 
 def fetch(
@@ -174,7 +177,7 @@ def _print(ticket: "Ticket", going: Callable[[], bool] | None, results: Path | N
     return len(collector.stored)
 
 
-def _follow(ticket: "Ticket") -> None:
+def _follow(ticket: "Ticket") -> NoReturn:
     from ringway._launch.console import say
     from ringway._launch.schedulers import following
 

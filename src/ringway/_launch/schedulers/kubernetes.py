@@ -139,9 +139,16 @@ class KubernetesJob:
                         self._open(self._look()[1], streams, heard)
                 until = time.monotonic() + _SECONDS_BETWEEN_LOOKS
                 yield from _taken(heard, lambda: time.monotonic() < until)  # noqa: B023
-            self._open(self._with_logs(), streams, heard)
-            yield from _taken(heard, lambda: heard.qsize() or any(s.open for s in streams.values()))
-            yield from _taken(heard, heard.qsize)
+            pods = self._with_logs()
+            for _ in range(2):  # Only a stream that was opened after its pod's end is surely whole.
+                self._open(pods, streams, heard)
+                yield from _taken(heard, lambda: any(s.open for s in streams.values()))
+                yield from _taken(heard, heard.qsize)
+            if cut := [pod.name for pod in pods if not streams[pod.name].whole]:
+                raise UsageError(
+                    f"the job has ended, but the log of {', '.join(cut)} could not be read to its "
+                    f"end; try `ringway submit fetch {self._ticket.name}`"
+                )
         finally:
             for stream in streams.values():
                 stream.close()

@@ -195,6 +195,8 @@ def _patched(job: Manifest, path: Path) -> Manifest:
     patched: Manifest = json.loads(
         tools.ask(command, f"apply {path}", json.dumps(job).encode()).stdout
     )
+    if patched["metadata"]["name"] != job["metadata"]["name"]:
+        raise UsageError(f"--patch {path} must leave the Job's name alone; use --name")
     return patched
 
 
