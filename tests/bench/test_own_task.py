@@ -4,17 +4,21 @@ import math
 import re
 import shutil
 import textwrap
+from collections import UserDict
+from dataclasses import make_dataclass
 from pathlib import Path
 
 import pytest
 import torch
 from support.tools import slow
+from torch.nn.utils.rnn import pack_sequence
 from torch.utils.data import TensorDataset
 
 from ringway._bench import checksums, loading, records, training
 from ringway._bench.events import Pulse, Result
 from ringway._bench.options import Options
 from ringway._bench.planning import make_plans
+from ringway._bench.task import moved
 from ringway._core.errors import UsageError
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "my_task.py"
@@ -45,6 +49,17 @@ class Line(ringway.Task):
 
     def score(self, model, batch):
         return (model(batch["x"])[:, 0] - batch["y"]) ** 2
+"""
+
+SHORT_EPOCH = """
+def batches(self, training, epoch):
+    return type("Short", (list,), {"__len__": lambda _: 9})([self.collate(training)])
+"""
+IDLE_PARAMETER = """
+def model(self):
+    model = torch.nn.Linear(3, 1, dtype=torch.float64)
+    model.idle = torch.nn.Parameter(model.bias + 1)
+    return model
 """
 
 
@@ -137,9 +152,15 @@ def test_a_falling_quality_stops_at_its_target_and_a_changed_recipe_is_open(shar
     assert record.training.learning_rate == pytest.approx(0.3)
 
 
-def test_a_run_that_diverges_is_missed_and_its_record_reads_back(shared, write, tmp_path):
-    path = write("def score(self, model, batch): return model(batch['x'])[:, 0] * torch.nan")
-    record = train(shared(2), plan_of(path))
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "def score(self, model, batch): return model(batch['x'])[:, 0] * torch.nan",
+        "def evaluate(self, model, held_out): import math; return math.exp(1000)",
+    ],
+)
+def test_a_run_that_diverges_is_missed_and_its_record_reads_back(shared, write, tmp_path, fault):
+    record = train(shared(2), plan_of(write(fault)))
     assert (record.status, record.quality, record.training.steps) == ("missed", None, 3)
     assert record.verdict == "the error was not finite"
     assert records.load(records.save(record, tmp_path)) == record
@@ -151,6 +172,12 @@ def test_a_run_that_diverges_is_missed_and_its_record_reads_back(shared, write, 
         ("def data(self, folder): return [1, 2, 3]", "a training set and a held-out one"),
         ("def data(self, folder): return [1], []", "an empty set"),
         ("def data(self, folder): return [1], [self.rank]", "have different data"),
+        ("def data(self, folder): return iter([1]), [1]", "take an index, unlike a list_iterator"),
+        ("def data(self, folder): return [1], torch.utils.data.DataLoader([1])", "a DataLoader"),
+        ("def batches(self, training, epoch): yield", "with a length, such as a list"),
+        ("def batches(self, training, epoch): return [0] * (1 + self.rank)", "ranks 1, 2 batches"),
+        (SHORT_EPOCH, "has a length of 9, but ended after 1"),
+        (IDLE_PARAMETER, "use --overlap backward"),
         ("def model(self): pass", "must return a Module, not a NoneType"),
         ("def score(self, model, batch): return model(batch['x']).mean()", "not their mean"),
     ],
@@ -237,3 +264,101 @@ def test_the_checksum_follows_the_samples_and_not_their_augmentation():
     altered = copy.deepcopy(tensors)
     altered.tensors[0][4321, 1] = 1
     assert checksums.of_samples(tensors) != checksums.of_samples(altered)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda x: UserDict(x=x), make_dataclass("Sample", ["x"]), lambda x: x]
+)
+def test_the_checksum_sees_into_any_usual_sample(wrap):
+    def checksum(last):
+        columns = torch.tensor([[1.0, 2.0, last], [0, 0, 0]]).T
+        return checksums.of_samples([wrap(row[:1]) for row in columns])
+
+    assert checksum(3) == checksum(3) != checksum(4)
+
+
+def test_the_data_is_the_same_whatever_a_ranks_threads(shared, write):
+    path = write("""
+        def data(self, folder):
+            sums = [torch.randn(99_999).sum() for _ in range(9)]
+            return sums, sums
+    """)
+    plan = plan_of(path, workers="1")
+
+    def made(_rank):
+        found = []
+        for threads in (2, 1):
+            torch.set_num_threads(threads)
+            found.append(training.Run(plan).task.checksum)
+            assert torch.get_num_threads() == threads
+        return found
+
+    ((one, other),) = shared(1).run(made)
+    assert one == other
+
+
+@pytest.mark.parametrize(("made", "training_modes"), [("[1].eval()", [1, 0]), (".eval()", [1, 1])])
+def test_every_step_has_the_same_modes(shared, write, made, training_modes):
+    """A part may be frozen in eval mode. A whole model in it has merely been loaded that way."""
+    path = write(f"""
+        def model(self):
+            model = torch.nn.Sequential(torch.nn.Linear(3, 1), torch.nn.BatchNorm1d(1)).double()
+            model{made}
+            self.layers = list(model)
+            return model
+
+        def loss(self, model, batch):
+            assert [layer.training for layer in self.layers] == {training_modes}
+            return self.score(model, batch).mean()
+    """)
+    assert len(train(shared(2), plan_of(path)).training.curve) == 4
+
+
+@pytest.mark.parametrize("backend", ["ringway", "gloo"])
+def test_buffers_of_any_layout_become_rank_0s(shared, write, backend):
+    plan = plan_of(write())
+
+    def buffers(rank):
+        model, whole = torch.nn.Module(), torch.arange(12.0).view(3, 4) + 100 * rank
+        model.register_buffer("column", whole[:, 1])
+        model.register_buffer("repeated", torch.arange(2.0).expand(2, 2))
+        task = loading.for_plan(plan)
+        task.evaluate = lambda *_: 0
+        training.evaluate(task, model, None)
+        return whole[:, :3].tolist(), model.repeated.tolist()
+
+    _, second = shared(2, backend).run(buffers)
+    assert second == ([[100, 1, 102], [104, 5, 106], [108, 9, 110]], [[0, 1], [0, 1]])
+
+
+def test_a_small_batch_bounds_the_held_out_ones(write):
+    task = loading.from_file(
+        write("def score(self, model, batch): return model(*batch)"), light=False
+    )
+    sizes = []
+    task.evaluate(lambda rows: sizes.append(len(rows)) or rows, TensorDataset(torch.ones(100)))
+    assert sizes == [64, 36]
+
+
+def test_whatever_can_move_itself_goes_to_the_device():
+    class Encoding(UserDict):
+        def to(self, device):
+            return Encoding(ids=self["ids"].to(device))
+
+    batch = {"text": Encoding(ids=torch.ones(2)), "more": [pack_sequence([torch.ones(2)]), "a"]}
+    batch = moved(batch | {"y": torch.ones(2)}, torch.device("meta"))
+    assert batch["text"]["ids"].is_meta and batch["y"].is_meta and batch["more"][0].data.is_meta
+
+
+def test_a_rank_refuses_a_file_that_is_not_the_recipes(write):
+    plan = plan_of(write())
+    write(text=LINE.replace("0.05", "0.06"))
+    with pytest.raises(UsageError, match=r"line\.py has changed since"):
+        loading.for_plan(plan)
+
+
+def test_what_a_file_prints_stays_out_of_the_results(write, capsys):
+    text = f"print('loading')\n{LINE}"
+    loading.prepare(plan_of(write("def prepare(self, folder): print('fetching')", text=text)))
+    out, err = capsys.readouterr()
+    assert not out and "loading" in err and "fetching" in err

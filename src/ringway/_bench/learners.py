@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 from ringway._bench import catalog
 from ringway._bench.plan import Way
 from ringway._bench.records import Split
+from ringway._core.errors import UsageError
 from ringway._train.codecs.hook import compression_hook
 from ringway._train.parallel.parallelize import parallelize
 
@@ -107,6 +108,17 @@ class Ddp(Learner):
         if way.compression != "none":
             self._forward.register_comm_hook(*compression_hook(way.compression, group))
         self._last_gradient: float | None = None
+
+    def descend(self, loss_of: Callable[[nn.Module], Tensor], clip: float | None = None) -> Tensor:
+        try:
+            return super().descend(loss_of, clip)
+        except RuntimeError as error:
+            if "find_unused_parameters" not in str(error):  # Which a task has no way to pass.
+                raise
+            raise UsageError(
+                "stock DDP needs a gradient for every parameter in every step; freeze those that "
+                "get none, or use --overlap backward"
+            ) from error
 
     def time_waits(self) -> None:
         """DDP has no clock. What follows the last gradient is waiting, and copying back."""

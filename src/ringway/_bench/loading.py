@@ -8,6 +8,7 @@ import math
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from importlib.machinery import SourceFileLoader
 from numbers import Integral, Real
 from pathlib import Path
@@ -31,14 +32,25 @@ def for_plan(plan: Plan) -> Task:
     """With the recipe's own batch and target, whatever the plan's."""
     assert plan.recipe is not None
     if plan.task_file:
+        refuse_edited(plan)
         return from_file(plan.task_file, light=plan.recipe.light)
     return built_in(plan.benchmark, light=plan.recipe.light)
+
+
+def refuse_edited(plan: Plan) -> None:
+    """Or one file's run would be recorded under another's recipe."""
+    assert plan.recipe is not None and plan.task_file is not None
+    if plan.task_file.is_file() and _digest(plan.task_file) != plan.recipe.source:
+        raise UsageError(
+            f"{plan.task_file} has changed since the sweep began, or differs between hosts"
+        )
 
 
 def prepare(plan: Plan) -> Path | None:
     task = for_plan(plan)
     try:
-        folder = task.prepare(plan.data_dir)
+        with redirect_stdout(sys.stderr):  # The command's stdout is for results.
+            folder = task.prepare(plan.data_dir)
     except UsageError:
         raise
     except Exception as error:
@@ -56,9 +68,10 @@ def from_file(path: Path, *, light: bool) -> Task:
     module = sys.modules[_MODULE] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.resolve().parent))
     try:
-        # From the source, since a cached module misses an edit within the same second.
-        exec(loader.source_to_code(path.read_bytes(), loader.path), vars(module))
-        task = _sole_task(path, vars(module))()
+        with redirect_stdout(sys.stderr):
+            # From the source, since a cached module misses an edit within the same second.
+            exec(loader.source_to_code(path.read_bytes(), loader.path), vars(module))
+            task = _sole_task(path, vars(module))()
     except UsageError:
         raise
     except (Exception, SystemExit) as error:
@@ -72,8 +85,6 @@ def from_file(path: Path, *, light: bool) -> Task:
 
 
 def recipe_of(task: Task, path: Path | None) -> Recipe:
-    # As Python reads it, since Git may check a file out with either line ending.
-    lines = path and importlib.util.decode_source(path.read_bytes()).encode()
     return Recipe(
         version=task.version,
         light=task.light,
@@ -82,9 +93,15 @@ def recipe_of(task: Task, path: Path | None) -> Recipe:
         target=task.target,
         epochs=task.epochs,
         batch=task.batch,
-        source=f"sha256:{hashlib.sha256(lines).hexdigest()}" if lines else None,
+        source=_digest(path) if path else None,
         verified=None if path else getattr(task, "verified", None),
     )
+
+
+def _digest(path: Path) -> str:
+    """Of the text as Python reads it, since Git may check a file out with either line ending."""
+    lines = importlib.util.decode_source(path.read_bytes()).encode()
+    return f"sha256:{hashlib.sha256(lines).hexdigest()}"
 
 
 def _account_of(error: BaseException) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_map
 from torch.utils.data import DataLoader, TensorDataset, default_collate
 
 from ringway._core.errors import UsageError
@@ -98,7 +98,8 @@ class Task(ABC):
 
     def evaluate(self, model: nn.Module, held_out: Any) -> float:
         """The quality. All ranks call this together, in eval mode, and must get the same."""
-        size = max(self.batch, _TENSOR_ROWS if _is_plain(self, held_out) else 1)
+        rows = min(_TENSOR_ROWS, _TENSOR_BATCHES * self.batch) if _is_plain(self, held_out) else 1
+        size = max(self.batch, rows)
         ours = torch.arange(self.rank, max(self.rank, len(held_out)), self.workers)
         totals = torch.zeros(2, dtype=torch.float64)
         for batch in _load(self, held_out, ours.split(size) if len(ours) else ()):
@@ -114,7 +115,8 @@ class Task(ABC):
         return float(totals[0] / totals[1])
 
 
-_TENSOR_ROWS = 500  # In a held-out batch.
+# The bounds of a held-out batch. A small training batch is a sign of a large model.
+_TENSOR_ROWS, _TENSOR_BATCHES = 500, 16
 
 
 def stream(seed: int, number: int) -> int:
@@ -131,7 +133,12 @@ def deal(samples: int, batch: int, workers: int, shuffler: torch.Generator) -> T
 
 
 def moved(batch: Any, device: torch.device) -> Any:
-    return batch if device.type == "cpu" else tree_map_only(Tensor, lambda t: t.to(device), batch)
+    def moves(part: Any) -> bool:
+        return callable(getattr(part, "to", None))
+
+    if device.type == "cpu":
+        return batch
+    return tree_map(lambda part: part.to(device) if moves(part) else part, batch, is_leaf=moves)
 
 
 def _is_plain(task: Task, data: Any) -> bool:

@@ -1,9 +1,10 @@
 """A rank's part in training a task to its target, on the default group."""
 
+import contextlib
 import math
 import os
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +19,7 @@ from ringway._bench.meter import Meter, Series
 from ringway._bench.peers import transport_of
 from ringway._bench.plan import Plan, Way
 from ringway._bench.records import Evaluation, Record, Split, Status, Training
-from ringway._bench.task import Task, moved, stream
+from ringway._bench.task import Batches, Task, moved, stream
 from ringway._core import settings
 from ringway._core.errors import UsageError
 from ringway._train.device import device
@@ -49,6 +50,8 @@ class Run:
 
         _seed(plan.seed)
         self.model = _returned(task, "model", task.model(), nn.Module).to(task.device)
+        if not self.model.training:  # As a pretrained one comes.
+            self.model.train()
         optimizer = task.optimizer(self.model, scale)
         groups = _returned(task, "optimizer", optimizer, torch.optim.Optimizer).param_groups
         # The flag gives the first group's rate. The others keep their proportion to it.
@@ -96,7 +99,11 @@ class Run:
         if self.plan.hosts:  # Or else the command has prepared it.
             folder = _prepared(task, folder)
         _seed(0)  # A random split must not change with the run's seed.
-        data = task.data(folder)
+        with _one_thread() if self.plan.task_file else contextlib.nullcontext():
+            return self._checked(task.data(folder))
+
+    def _checked(self, data: Any) -> tuple[Any, Any]:
+        task = self.task
         if not (isinstance(data, tuple | list) and len(data) == 2):
             raise UsageError(f"{task.name}'s data must return a training set and a held-out one")
         if any(hasattr(each, "__len__") and not len(each) for each in data):
@@ -113,8 +120,7 @@ class Run:
     def _epoch(self, epoch: int) -> Iterator[Event]:
         task, clock = self.task, self._meter
         batches = task.batches(self.training, epoch)
-        if not (steps := len(batches)):
-            raise UsageError(f"{task.name} has too little data for one step of all its workers")
+        steps, step = self._steps_in(batches), 0
         pauses = {-(-steps * (part + 1) // task.evaluations) for part in range(task.evaluations)}
         for step, batch in enumerate(batches, 1):
             batch = moved(batch, task.device)
@@ -127,6 +133,30 @@ class Run:
                 yield from self._report(epoch, step, steps, float(loss.detach()))
             if self._is_over():
                 return
+        if step < steps:
+            raise UsageError(
+                f"what {task.name}'s batches returned has a length of {steps}, "
+                f"but ended after {step}"
+            )
+
+    def _steps_in(self, batches: Batches) -> int:
+        task = self.task
+        if not isinstance(batches, Sized):
+            raise UsageError(
+                f"{task.name}'s batches must return something with a length, such as a list or a "
+                f"DataLoader, and not a {type(batches).__name__}"
+            )
+        counts = [len(batches)]
+        if self.plan.task_file and type(task).batches is not Task.batches:
+            counts = Peers().gather(counts[0])
+        if len(set(counts)) > 1:
+            raise UsageError(
+                f"{task.name} gives its ranks {', '.join(map(str, counts))} batches, "
+                "and each must have as many"
+            )
+        if not counts[0]:
+            raise UsageError(f"{task.name} has too little data for one step of all its workers")
+        return counts[0]
 
     def _evaluate(self, epoch: int) -> None:
         self.learner.finish()
@@ -196,10 +226,17 @@ class Run:
 def evaluate(task: Task, model: nn.Module, held_out: Any) -> float:
     """All ranks call this together, and get rank 0's figure."""
     for buffer in model.buffers():  # Or each rank would score a model of its own.
-        dist.broadcast(buffer, 0)
+        dist.broadcast(packed := buffer.contiguous(), 0)
+        if packed is not buffer and not packed.equal(buffer):  # An expanded one takes no copy.
+            buffer.copy_(packed)
+    frozen = [module for module in model.modules() if not module.training]
     model.eval()
-    quality = torch.tensor([float(task.evaluate(model, held_out))], dtype=torch.float64)
+    quality = torch.tensor([math.inf], dtype=torch.float64)
+    with contextlib.suppress(OverflowError):  # The perplexity of a model that has diverged.
+        quality[0] = float(task.evaluate(model, held_out))
     model.train()
+    for module in frozen:
+        module.training = False
     dist.broadcast(quality, 0)
     return float(quality)
 
@@ -212,6 +249,17 @@ def _prepared(task: Task, folder: Path | None) -> Path | None:
             if first == turn:
                 prepared = task.prepare(folder)
     return prepared
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    """A sum's last bits follow the number of threads, and the data's checksum would too."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _seed(seed: int) -> None:
