@@ -1,9 +1,16 @@
+import contextlib
 import math
+import os
+import platform
 import re
+import socket
 import time
+from unittest import mock
 
 import pytest
 import torch
+import torch.distributed as dist
+from support.ranks import Ranks
 
 import ringway
 from ringway._bench import meter, records, scoring
@@ -117,3 +124,63 @@ def test_misuse_is_named(tmp_path, use, message):
         pytest.raises(UsageError, match=re.escape(message)),
     ):
         use(tracker)
+
+
+def test_an_error_that_names_any_file_is_recorded(tmp_path):
+    tracker = ringway.Tracker("t", results=tmp_path)
+    with pytest.raises(ValueError, match="cannot read"), tracker:
+        raise ValueError("cannot read " + os.fsdecode(b"caf\xe9"))
+    assert records.load(tracker.path).error == "ValueError: cannot read caf\ufffd"
+
+
+def test_runs_that_keep_in_step_differently_are_not_repeats(shared, tmp_path):
+    def loop(_rank, options):
+        with ringway.Tracker("pair", results=tmp_path):
+            model = torch.nn.Linear(2, 2)
+            kept = ringway.parallelize(model, torch.optim.SGD(model.parameters(), 0.1), **options)
+        kept[0]._replica.retire()
+
+    for options in ({}, {"compression": "int8"}, {}, {"sync": "local:4"}):
+        shared(2).run(loop, options)
+    (scores,) = scoring.scores(map(records.load, tmp_path.iterdir())).values()
+    assert {(s.setting.compression, s.setting.sync): len(s.runs) for s in scores} == {
+        ("none", "allreduce"): 2,
+        ("int8", "allreduce"): 1,
+        ("none", "local:4"): 1,
+    }
+
+
+def test_a_failure_on_several_hosts_counts_against_their_score(shared, tmp_path):
+    def loop(rank):
+        with mock.patch.object(platform, "node", lambda: f"host-{rank}"):
+            for divisor in (1, 0):
+                with contextlib.suppress(ZeroDivisionError), ringway.Tracker("t", results=tmp_path):
+                    _ = 1 / divisor
+
+    shared(2).run(loop)
+    ((score,),) = scoring.scores(map(records.load, tmp_path.iterdir())).values()
+    assert (score.misses, score.setting.hosts) == (1, (("host-0", 1), ("host-1", 1)))
+
+
+def test_the_block_may_destroy_the_group(tmp_path):
+    def loop(_rank):
+        with ringway.Tracker("t", results=tmp_path) as tracker:
+            tracker.step()
+            dist.destroy_process_group()
+        return tracker.path
+
+    with Ranks(2) as ranks:
+        record = records.load(ranks.join().run(loop)[0])
+    assert (record.status, record.workers) == ("reached", 2)
+    assert record.bytes_sent is record.ranks[0].bytes_sent is None
+
+
+def test_counting_gloos_bytes_leaves_the_scripts_sockets_as_they_were(shared, tmp_path):
+    def loop(_rank):
+        with socket.socket() as own:
+            socket.setdefaulttimeout(5)
+            with ringway.Tracker("t", results=tmp_path):
+                socket.setdefaulttimeout(None)
+            return os.get_blocking(own.fileno())
+
+    assert shared(2, "gloo").run(loop) == [True, True]

@@ -67,6 +67,8 @@ class Meter:
             torch.accelerator.synchronize(self._device)
 
     def bytes_sent(self) -> int | None:
+        if Peers().size != self._peers.size:  # The group has gone, and its count with it.
+            return None
         sent = _bytes_sent()
         return None if sent is None else sent - (self._sent_before or 0)
 
@@ -170,13 +172,14 @@ def _bytes_sent() -> int | None:
         return int(counted)
     if sys.platform != "linux" or dist.get_backend() != "gloo":
         return None
+    kind = socket.SOCK_STREAM | socket.SOCK_NONBLOCK  # Or a default timeout would alter the socket.
     total = 0
     for descriptor in Path("/proc/self/fd").iterdir():
         if not descriptor.is_socket():
             continue
         with (
             contextlib.suppress(OSError),  # It is not for TCP, or has been closed since.
-            socket.fromfd(int(descriptor.name), socket.AF_INET, socket.SOCK_STREAM) as twin,
+            socket.fromfd(int(descriptor.name), socket.AF_INET, kind) as twin,
         ):
             info = twin.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_ACKED.size)
             total += _BYTES_ACKED.unpack(info)[0]

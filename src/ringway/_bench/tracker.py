@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import platform
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -103,6 +104,7 @@ class Tracker:
         self._results = records.folder(None if results is None else Path(results)).absolute()
         self._running: Meter | None = None
         self._steps = self._epochs = 0
+        self._way: tuple[str, ...] = ()
         self._curve: list[Evaluation] = []
         self._metrics: defaultdict[str, Series] = defaultdict(Series)
 
@@ -115,7 +117,7 @@ class Tracker:
             if self._peers.rank == 0:
                 records.prepare(self._results)
         facts = _setting(group, device) | {"recipe": self._recipe, "division": "open"}
-        self._running = Meter(device, lambda: sum(each.timeline.exposed for each in live), _OTHER)
+        self._running = Meter(device, self._waited, _OTHER)
         self._record = self._record.model_copy(update=facts | {"started": self._running.started})
         return self
 
@@ -190,6 +192,11 @@ class Tracker:
             )
         return math.isfinite(value) and self._recipe.is_met(value)
 
+    def _waited(self) -> float:
+        """Also notes how the ranks keep in step, since the model may not outlive the block."""
+        self._way = max((each.way for each in live), default=()) or self._way
+        return sum(each.timeline.exposed for each in live)
+
     @property
     def _meter(self) -> Meter:
         if self._running is None:
@@ -202,7 +209,7 @@ class Tracker:
         met = next((point for point in self._curve if self._recipe.is_met(point.quality)), None)
         point = met or (self._curve[-1] if self._curve else None)
         status: Status = "reached" if met or self._recipe.target is None else "missed"
-        sent, hosts = accounts[0].bytes_sent, Counter(account.host for account in accounts)
+        sent = accounts[0].bytes_sent
         training = Training(
             target=self._recipe.target,
             epoch_limit=None,
@@ -218,11 +225,11 @@ class Tracker:
             "quality": point and point.quality,
             "training": training,
             "ranks": accounts,
-            "hosts": dict(hosts) if len(hosts) > 1 else None,
             "bytes_sent": sent // self._steps if sent is not None and self._steps else None,
+            **dict(zip(("overlap", "compression", "sync"), self._way, strict=False)),
         }
         if error is not None:
-            verdict = f"{type(error).__name__}: {error}".removesuffix(": ")
+            (verdict,) = records.printable([f"{type(error).__name__}: {error}".removesuffix(": ")])
             outcome |= {"status": "failed", "seconds": None, "verdict": verdict}
             outcome |= {"error": verdict.splitlines()[0]}
             outcome |= {"interrupted": isinstance(error, KeyboardInterrupt)}
@@ -239,11 +246,14 @@ def _device_in_use() -> torch.device:
 def _setting(group: dist.ProcessGroup | None, device: torch.device) -> dict[str, Any]:
     """What a record says of the job. All ranks call this together."""
     shaped = os.environ.get(settings.BANDWIDTH)
+    hosts, codec = Counter(Peers().gather(platform.node())), settings.compression()
     return {
         "command": records.printable(sys.argv),
         "backend": str(dist.get_backend(group)) if group else "none",
         "transport": transport_of(group) if group else "none",
         "workers": group.size() if group else 1,
+        "hosts": dict(hosts) if len(hosts) > 1 else None,
+        "compression": str(codec) if codec else None,
         "threads": torch.get_num_threads(),
         "device": meter.all_kinds(device),
         "hardware": meter.all_hardware(device),

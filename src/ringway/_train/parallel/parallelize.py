@@ -93,6 +93,7 @@ def parallelize(
             kind = Local if how.name == "local" else Neighbours
             period = int(how.number or 1)
             replica = kind(module, line, pace, period, listed[-1], buffers=broadcast_buffers)
+    replica.way = (overlap, str(codec or "none"), str(how))
     if isinstance(replica, Joined):
         replica.follow_changes()
     for each in listed:

@@ -24,6 +24,7 @@ class Replica:
     """As it stands, that of a process that trains alone: it only keeps time."""
 
     wire: Wire | None = None
+    way: tuple[str, ...] = ()  # Its overlap, compression and sync, for a Tracker's record.
     drifted = False  # Whether the ranks' weights differ, until `synchronize`.
 
     def __init__(self, module: nn.Module) -> None:
