@@ -1,14 +1,17 @@
 import json
 import re
+import shutil
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from support import tools
 
-from ringway._bench import journal, records, sweep_file
+from ringway._bench import events, journal, records, runner, sweep_file
+from ringway._bench.display import Display
 from ringway._bench.options import Options
 from ringway._bench.plan import Plan
 from ringway._bench.planning import make_plans
@@ -49,6 +52,8 @@ def test_a_flag_that_repeats_the_recipe_does_not_open_it():
         ({"device": "cpu+cpu", "workers": "3"}, "cannot be dealt evenly"),
         ({"learning_rate": 0.0}, "--learning-rate must be above 0"),
         ({"name": "x" * 201}, "--name may have 200"),
+        ({"name": "caf\udce9"}, "--name must be UTF-8"),
+        ({"data_dir": Path("caf\udce9")}, "--data-dir must be UTF-8"),
         ({"batch": ",".join(map(str, range(1, 9999))), "repeats": 100}, "may have 10,000 jobs"),
         ({"benchmark": "allreduce", "repeats": 2}, "--repeats is for tasks"),
         ({"benchmark": "absent.py"}, "absent.py does not exist"),
@@ -169,3 +174,54 @@ def test_an_interrupted_sweep_resumes(bench, tmp_path, ending):
     assert [(r["id"] == first["id"], r["workers"]) for r in done.records] == [(True, 1), (False, 2)]
     stored = map(records.load, (tmp_path / "out").iterdir())
     assert {r.id for r in stored if not r.interrupted} == {r["id"] for r in done.records}
+
+
+def sweep(made, folder, then=lambda on_line: 0):
+    """Runs no job, but reports a record for each. Returns the plans that it was asked to run."""
+    launched = []
+
+    def launch(_job, plan, on_line, _on_verdict):
+        launched.append(plan)
+        result = events.Result(records=[Record.of(plan, "gloo", "tcp", "reached")])
+        on_line(0, "stdout", events._MARK + result.model_dump_json())
+        return then(on_line)
+
+    runner.run_plans(made, Display(as_json=True), folder, launch=launch)
+    return launched
+
+
+def test_grids_that_overlap_run_each_setting_once_and_take_each_seed_together(tmp_path):
+    text = "task = 'digits'\nrepeats = 2\nbaseline = 'ddp'\n"
+    path = tmp_path / "sweep.toml"
+    path.write_text(f"{text}[[sweep]]\noverlap = 'full'\n[[sweep]]\noverlap = 'none'")
+    assert [(plan.seed, plan.way.overlap) for plan in sweep(plans(path), tmp_path)] == [
+        (seed, overlap) for seed in (0, 1) for overlap in ("full", "ddp", "none")
+    ]
+
+
+@pytest.mark.parametrize("end", [lambda _: 130, lambda _: sys.exit(137)], ids=["signal", "killed"])
+def test_a_run_whose_record_has_come_is_not_repeated(tmp_path, end):
+    made = plans()
+    with pytest.raises(SystemExit):
+        sweep(made, tmp_path, end)
+    assert [plan.backends for plan in sweep(made, tmp_path)] == [("gloo",)]
+
+
+def test_a_line_cut_short_by_its_ranks_death_does_not_end_the_sweep(tmp_path):
+    def die(on_line):
+        on_line(1, "stdout", events._MARK + '{"rank": 1, "sec')
+        return 137
+
+    assert len(sweep(plans(), tmp_path, die)) == 2
+
+
+def test_an_edit_to_the_task_stops_its_sweep_and_fails_no_run(tmp_path):
+    path = Path(shutil.copy(EXAMPLE.with_name("my_task.py"), tmp_path))
+
+    def edit(_on_line):
+        path.write_text(path.read_text().replace("3e-3", "1e-3"))
+        return 0
+
+    with pytest.raises(UsageError, match=r"my_task\.py has changed since"):
+        sweep(plans(path), tmp_path, edit)
+    assert len(list(tmp_path.glob("*.json"))) == 1

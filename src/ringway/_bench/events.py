@@ -2,7 +2,7 @@
 
 import sys
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from ringway._bench.records import Record
 
@@ -61,4 +61,7 @@ def emit(event: Event) -> None:
 def parse(line: str) -> Event | None:
     """The event on a line, or None for any other output."""
     _, mark, payload = line.partition(_MARK)
-    return _ADAPTER.validate_json(payload) if mark else None
+    try:
+        return _ADAPTER.validate_json(payload) if mark else None
+    except ValidationError:  # Its rank died while writing it.
+        return None

@@ -36,6 +36,7 @@ class Journal:
         print(
             f"\n{json.dumps([place, [path.name for path in paths]])}", file=self._file, flush=True
         )
+        os.fsync(self._file)
 
 
 @contextlib.contextmanager

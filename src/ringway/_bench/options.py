@@ -71,6 +71,7 @@ def check(options: Options) -> str:
         benchmark = catalog.resolve(benchmark, catalog.BENCHMARKS, "the benchmark")
     refuse_foreign_flags(benchmark, options)
     _refuse_out_of_range(options)
+    _refuse_undecodable(options)
     return benchmark
 
 
@@ -133,3 +134,10 @@ def _refuse_out_of_range(options: Options) -> None:
         raise UsageError(
             f"--name may have {LONGEST_NAME} characters, and this has {len(options.name)}"
         )
+
+
+def _refuse_undecodable(options: Options) -> None:
+    for field in ("benchmark", "name", "data_dir"):  # They travel as JSON.
+        if re.search(r"[\ud800-\udfff]", text := str(getattr(options, field))):
+            what = "the task's file name" if field == "benchmark" else flag(field)
+            raise UsageError(f"{what} must be UTF-8, and {text!a} is not")

@@ -4,6 +4,7 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -52,7 +53,7 @@ def run_plans(
 ) -> list[Record]:
     """Run every plan that is not done. One that fails leaves failed records, and the rest run."""
     records.prepare(results)
-    plans = prepared(plans)
+    plans = _in_order(prepared(plans))
     kept: list[Record] = []
     with journal.kept(plans, results, fresh=fresh) as book:
         if book.done:
@@ -65,8 +66,12 @@ def run_plans(
                 observer.resumed(book.done[place])
                 kept += book.done[place]
                 continue
+            if plan.task_file:
+                from ringway._bench import loading  # It needs torch.
+
+                loading.refuse_edited(plan)
             observer.started(plan, place, len(plans))
-            listener = _Listener(plan, observer, results)
+            listener = _Listener(plan, observer, results, partial(book.add, place))
             status = launch(make_job(plan), plan, listener.on_line, listener.on_verdict)
             listener.on_end(status)
             if status in _INTERRUPTED:  # The supervisor took the signal, which was meant for us.
@@ -74,6 +79,11 @@ def run_plans(
             book.add(place, listener.paths)
             kept += listener.records
     return kept
+
+
+def _in_order(plans: list[Plan]) -> list[Plan]:
+    """Of several grids: a run that they share comes once, and all take a seed before the next."""
+    return sorted({repr(plan): plan for plan in plans}.values(), key=lambda plan: plan.seed)
 
 
 def prepared(plans: list[Plan]) -> list[Plan]:
@@ -94,9 +104,12 @@ def prepared(plans: list[Plan]) -> list[Plan]:
 
 
 class _Listener:
-    """Hears one job."""
+    """Hears one job. `done` gets a task's record at once, since its teardown may be cut short."""
 
-    def __init__(self, plan: Plan, observer: Observer, results: Path) -> None:
+    def __init__(
+        self, plan: Plan, observer: Observer, results: Path, done: Callable[[list[Path]], None]
+    ) -> None:
+        self._done = done
         self.records: list[Record] = []
         self.paths: list[Path] = []
         self._plan, self._observer, self._results = plan, observer, results
@@ -114,6 +127,8 @@ class _Listener:
                 self._observer.note(f"  {event.text}")
             case events.Result():
                 self._keep(event.records)
+                if self._plan.recipe:
+                    self._done(self.paths)
             case None if _HARMLESS not in line:
                 source = "mpiexec" if self._plan.needs_mpi else rank
                 self._observer.note(f"[{source}] {line.rstrip()}")
