@@ -127,7 +127,7 @@ def test_unusable_files_are_refused(tmp_path, training, test, message):
     if test is not None:
         saved(tmp_path / "data.t", test)
     with pytest.raises(UsageError, match=message):
-        built_in("logistic-regression", light=False).prepare(tmp_path)
+        built_in("logistic-regression", light=False).prepare(tmp_path / "data")
 
 
 @pytest.mark.parametrize(
@@ -152,6 +152,9 @@ def test_no_file_is_guessed(tmp_path):
     for place, message in [(None, "no data"), (tmp_path, "holds no"), (tmp_path / "x", "neither")]:
         with pytest.raises(UsageError, match=message):
             libsvm_files.find(place)
+    saved(tmp_path / "mine.csv", "1,0.5,2\n")
+    with pytest.raises(UsageError, match=r"holds no LIBSVM file: .* mine\.csv"):
+        libsvm_files.find(tmp_path)
     saved(tmp_path / "a", CLEAN), saved(tmp_path / "b", CLEAN)
     with pytest.raises(UsageError, match="several LIBSVM files: a, b"):
         libsvm_files.find(tmp_path)
@@ -235,7 +238,8 @@ def test_epsilon_gets_mlbenchs_rates_and_its_own_numbers(tmp_path, monkeypatch, 
 @pytest.mark.parametrize(("make", "target"), [(like_epsilon, 0.89), (like_text, 0.85)])
 def test_the_command_trains_on_a_named_file(bench, tmp_path, make, target):
     saved(tmp_path / "mine.bz2", bz2.compress(libsvm_text(*make()).encode()))
-    done = bench(f"epsilon --data-dir mine.bz2 --target {target} --overlap ddp,full --json")
+    flags = f"--target {target} --overlap full --baseline ddp"
+    done = bench(f"epsilon --data-dir mine.bz2 {flags} --json")
     assert "2,400 samples to train on, 600 held out as a fixed fifth" in done.stderr
     assert {(record["task"], record["status"]) for record in done.records} == {
         ("logistic-regression", "reached")

@@ -1,3 +1,5 @@
+import hashlib
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 from support.tasks import cifar_bytes, shades, shrink
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from ringway._bench.data import CIFAR_10
 from ringway._bench.loading import built_in
 from ringway._bench.tasks import plateau, resnet
 
@@ -68,3 +71,20 @@ def test_the_rate_warms_up_and_halves_while_nothing_is_gained(workers, rates):
     peak = task.optimizer(torch.nn.Linear(1, 1), workers).defaults["lr"]
     found = [peak * task.rate(50 * epoch, 50, [0.5] * epoch) for epoch in range(10)]
     assert found == pytest.approx(rates)
+
+
+@pytest.mark.slow
+def test_the_command_trains_on_files_of_cifars_size(bench, sabotage, tmp_path):
+    images, _ = shades(10, 3, 32)
+    content = cifar_bytes(images, range(10)) * 1000
+    (folder := tmp_path / "cifar-10-batches-bin").mkdir()
+    for file in CIFAR_10.files:
+        (folder / file.name).write_bytes(content)
+    sabotage("""
+        from ringway._bench.data import pictures
+        pictures._cifar = lambda content, real=pictures._cifar: real(content[: 40 * 3073])
+    """)
+    flags = "--light --batch 10 --epochs 12 --target 0.2 --backend ringway --overlap full"
+    (record,) = bench(f"cifar-10 --data-dir . {flags} --json").records
+    assert (record["task"], record["status"]) == ("cifar10-resnet20", "reached")
+    assert record["data_checksum"] == f"sha256:{hashlib.sha256(content * 6).hexdigest()}"

@@ -60,7 +60,8 @@ def parse(training: Path, held_out: Path | None) -> Table:
         held = np.random.RandomState(0).permutation(trained) < trained * _HELD_OUT
     numbers, features = np.searchsorted(classes, labels), _joined(training, blocks)
     digest = hashlib.sha256()
-    for array in (numbers, held, *arrays_of(features)):
+    values, *places = arrays_of(features)  # The width of their integers is SciPy's choice.
+    for array in (values, held, *(each.astype(np.int64) for each in (numbers, *places))):
         digest.update(array.data)
     return Table(features, numbers, held, f"sha256:{digest.hexdigest()}")
 

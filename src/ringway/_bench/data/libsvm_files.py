@@ -35,8 +35,8 @@ def find(data_dir: Path | None) -> Path:
         return data_dir.absolute()
     if not data_dir.is_dir():
         raise UsageError(f"--data-dir must be a file or a folder, and {data_dir} is neither")
-    found = _first(data_dir / "epsilon", [_EPSILON]) or _first(data_dir, [_EPSILON])
-    return (found or _sole(data_dir)).absolute()
+    folder = next(filter(os.path.isdir, (data_dir / "epsilon", data_dir)))
+    return (_first(folder, [_EPSILON]) or _sole(folder)).absolute()
 
 
 def held_out_beside(training: Path) -> Path | None:
@@ -59,21 +59,22 @@ def opened(path: Path) -> Iterator[TextIO]:
 
 
 def _sole(folder: Path) -> Path:
-    paths = [path for path in folder.glob("[!.]*") if os.path.isfile(path)]  # noqa: PTH113
-    stems = {_stem(path) for path in paths}
+    stems = {_stem(path) for path in folder.glob("[!.]*")}
     stems -= {name for stem in stems for name in _test_names(stem)}
-    choices = [path for stem in sorted(stems) if (path := _first(folder, [stem]))]
-    if len(choices) > 1:  # A lone file is read whatever it holds, so that its flaw is named.
-        choices = list(filter(_has_samples, choices))
-    if not choices:
-        raise UsageError(f"{folder} holds no LIBSVM file.\n{_CURE}")
+    files = [path for stem in sorted(stems) if (path := _first(folder, [stem]))]
+    if not (choices := list(filter(_has_samples, files))):
+        others = f": no line like '1 3:0.5' begins {_names(files)}" if files else ""
+        raise UsageError(f"{folder} holds no LIBSVM file{others}.\n{_CURE}")
     if len(choices) > 1:
-        names = ", ".join(path.name for path in choices[:5]) + ", ..." * (len(choices) > 5)
         raise UsageError(
-            f"{folder} holds several LIBSVM files: {names}\n"
+            f"{folder} holds several LIBSVM files: {_names(choices)}\n"
             "Name the one to train on with --data-dir."
         )
     return choices[0]
+
+
+def _names(paths: list[Path]) -> str:
+    return ", ".join(path.name for path in paths[:5]) + " and others" * (len(paths) > 5)
 
 
 def _has_samples(path: Path) -> bool:

@@ -45,7 +45,7 @@ def load(training: Path, note: Callable[[str], None]) -> Problem:
     folder = home / _name((_FORMAT, stamps))
     try:
         if not folder.is_dir():
-            note(f"parsing {training} once, to keep it in {home}")
+            note(f"parsing {training} once, which may take minutes, to keep it in {home}")
             _keep(_made(training, held_out), folder)
         return _kept(folder)
     except (OSError, ValueError, EOFError) as error:
