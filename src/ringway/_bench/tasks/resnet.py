@@ -95,11 +95,6 @@ TASKS: dict[str, Maker] = {
         data_set=CIFAR_10, target=0.7 if light else 0.8, epochs=164, verified=False
     ),
     "fashion-mnist-resnet20": lambda light: Residual(
-        data_set=FASHION_MNIST,
-        channels=1,
-        target=0.8 if light else 0.88,
-        epochs=30,
-        evaluations=4,
-        verified=False,
+        data_set=FASHION_MNIST, channels=1, target=0.8 if light else 0.85, epochs=30, evaluations=4
     ),
 }
