@@ -5,6 +5,7 @@ setting, and enough points of loss for a size drawn evenly from 5 to 50 kB.
 """
 
 import json
+import os
 import random
 import subprocess
 import sys
@@ -35,6 +36,13 @@ def multiply(source, folder):
         losses = [{"seconds": n / 7, "step": n, "value": draw.random()} for n in range(points)]
         run["training"]["metrics"] = {"loss": losses}
         (folder / f"{run['id']}.json").write_text(json.dumps(run, indent=2))
+
+
+def forget(folder):
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            os.fdatasync(file)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def timed(what, action, *arguments, **options):
@@ -68,4 +76,8 @@ if __name__ == "__main__":
     source, folder = map(Path, sys.argv[1:])
     if not folder.exists():
         multiply(source, folder)
+    print("From the disk:")
+    forget(folder)
+    measure(folder)
+    print("From the page cache:")
     measure(folder)

@@ -12,7 +12,6 @@ import psutil
 import pytest
 from support import results
 from support.results import HOSTILE, run, store
-from support.tools import slow
 
 from ringway._bench.dashboard.orders import Order
 from ringway._bench.dashboard.readings import MOST_POINTS, Readings
@@ -256,7 +255,16 @@ def test_a_sweep_runs_to_its_end(served):
     assert "Collective bandwidth" in served.api.get(sweep.removeprefix("/api")).text
 
 
-@pytest.mark.parametrize("end", [signal.SIGKILL, slow(signal.SIGTERM), slow(signal.SIGINT)])
+def test_a_job_ends_with_a_dashboard_that_is_killed(serve):
+    served = serve()
+    started(served, {"benchmark": "allreduce", "backend": "ringway", "budget": 3600})
+    until(served.launcher.survivors, lambda running: len(running) > 4)  # Then it has its ranks.
+    served.process.kill()
+    until(served.launcher.survivors, lambda left: not left)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
 def test_a_task_is_watched_and_ends_with_the_dashboard(serve, end):
     served = serve()
     metrics = training(served, started(served, ENDLESS))

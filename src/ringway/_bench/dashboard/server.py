@@ -56,6 +56,8 @@ def serve(desk: Desk, listener: socket.socket, token: bytes) -> None:
         app.add_exception_handler(kind, _explain)
     ask = partial(pages.drawn, "token.html", 401)
     app.middleware("http")(Door(token, listener.getsockname()[1], lambda wrong: ask(wrong=wrong)))
+    # asyncio sets this only on sockets of its own making. Each connection inherits it.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     # No log of requests, since an address may hold the token.
     config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=5)
     uvicorn.Server(config).run([listener])

@@ -6,9 +6,12 @@ holds brief records, which lack those, and `whole` reads the rest of one.
 
 import codecs
 import contextlib
+import gc
+import io
 import os
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +24,7 @@ from ringway._core.errors import UsageError
 from ringway._core.units import format_size
 
 LARGEST_FILE = 64 * 2**20
+_READ_AHEAD = 2**17
 _FORMAT = Record.model_fields["format"].default
 # A record that is being made has defaults for these, which would be the reader's own.
 _IDENTITY = ("format", "id", "finished", "machine")
@@ -81,6 +85,7 @@ class Shelf:
         with self._lock:
             stock, folders = Stock(), dict[tuple[int, int], str]()
             files = sorted(_files(str(self.folder), folders, stock.problems))
+            _read_ahead(key[0] for key in files if key not in self._known)
             self._known = {key: self._known.get(key) or _brief(*key[:2]) for key in files}
             by_id: dict[str, Record] = {}
             for (path, _, _), found in self._known.items():
@@ -105,6 +110,8 @@ class Shelf:
 
 
 def opened(folder: Path) -> Shelf:
+    """For a command, since it tunes the whole process."""
+    gc.set_threshold(200_000)  # Or the collector would visit each record many times.
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"--results must be a folder of records, and {folder} is a file")
     return Shelf(folder)
@@ -137,6 +144,14 @@ def _files(
             problems.append(Problem(entry.path, f"cannot be read: {error.strerror}"))
 
 
+def _read_ahead(paths: Iterable[str]) -> None:
+    """Have the kernel fetch files from the disk while the ones before them are parsed."""
+    if sys.platform == "linux":
+        for path in paths:
+            with contextlib.suppress(OSError), io.FileIO(path) as file:
+                os.posix_fadvise(file.fileno(), 0, _READ_AHEAD, os.POSIX_FADV_WILLNEED)
+
+
 def _brief(path: str, size: int) -> Record | Problem:
     if size > LARGEST_FILE:
         return Problem(path, f"is no record: it is larger than {format_size(LARGEST_FILE)}")
@@ -145,7 +160,7 @@ def _brief(path: str, size: int) -> Record | Problem:
 
 def _read(path: str, *, whole: bool) -> Record | Problem:
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much again)
+        with io.FileIO(path) as file:
             data = file.readall().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         return Problem(path, f"cannot be read: {error.strerror}")
