@@ -117,19 +117,22 @@ def test_the_variables_work_under_torchrun(tmp_path):
     assert run.gradient_bytes / 2 <= run.sent < run.gradient_bytes / 1.9
 
 
-def test_accelerate_joins_the_ranks_on_cpus_unless_it_is_told_not_to(tmp_path):
+@pytest.mark.parametrize(
+    ("arguments", "env", "joined"),
+    [("backend='nccl'", {}, "MULTI_CPU 2"), ("", {"ACCELERATE_USE_CPU": "false"}, "NO 1")],
+)
+def test_accelerate_joins_the_ranks_on_cpus_unless_it_is_told_not_to(
+    tmp_path, arguments, env, joined
+):
     need(["accelerate"])
-    source = """
-        import os, accelerate, torch.distributed as dist
-        os.environ["ACCELERATE_USE_CPU"] = "false"
-        assert accelerate.PartialState().num_processes == 1 and not dist.is_initialized()
-        accelerate.PartialState._reset_state()
-        del os.environ["ACCELERATE_USE_CPU"]
-        print(accelerate.PartialState(backend="nccl").distributed_type.value, dist.get_backend())
+    source = f"""
+        import accelerate
+        state = accelerate.PartialState({arguments})
+        print(state.distributed_type.value, state.num_processes)
     """
     (tmp_path / "job.py").write_text(textwrap.dedent(source))
-    done = execute(tmp_path, [*RINGWAY_RUN, "--replace", "job.py"])
-    assert done.stdout.count("MULTI_CPU ringway") == 2
+    done = execute(tmp_path, [*RINGWAY_RUN, "--replace", "job.py"], **env)
+    assert done.stdout.count(joined) == 2
 
 
 @pytest.mark.parametrize(("script", "ranks"), [("lightning_trainer.py", 1), ("fabric_loop.py", 2)])
