@@ -41,7 +41,7 @@ def make_plans(options: Options, note: Callable[[str], None], lab: Lab | None = 
         transport = catalog.resolve(options.transport, settings.TRANSPORTS, "--transport")
     if lab:
         lab.refuse(benchmark, transport, options.bandwidth, options.baseline)
-    bandwidths = _bandwidths("none" if lab else options.bandwidth, benchmark, transport)
+    rates = bandwidths("none" if lab else options.bandwidth, benchmark, transport)
     if transport == "mpi" and mpi.mpiexec() is None:
         raise UsageError(f"transport mpi needs mpi4py and mpiexec; try `{mpi.INSTALL}`")
     dtype = catalog.resolve(options.dtype or "float32", catalog.DTYPES, "--dtype")
@@ -56,7 +56,7 @@ def make_plans(options: Options, note: Callable[[str], None], lab: Lab | None = 
     complete = task_plans.complete if task else _complete
     repeats = options.repeats or 1
     plans: list[Plan] = []
-    for bandwidth, workers in product(bandwidths, worker_counts):
+    for bandwidth, workers in product(rates, worker_counts):
         setting = Plan(
             benchmark=benchmark,
             workers=workers,
@@ -117,7 +117,7 @@ def _contests(plan: Plan, options: Options) -> Iterator[Plan]:
         )
 
 
-def _bandwidths(text: str | None, benchmark: str, transport: str) -> list[int | None]:
+def bandwidths(text: str | None, benchmark: str, transport: str) -> list[int | None]:
     avoids_tcp = transport in ("shm", "mpi")
     if text is None:
         text = _OVERLAP_BANDWIDTH if benchmark == catalog.OVERLAP and not avoids_tcp else "none"

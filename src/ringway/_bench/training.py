@@ -43,7 +43,7 @@ class Run:
         assert plan.recipe is not None
         self.plan, self.recipe = plan, plan.recipe
         self.task = task = loading.for_plan(plan)
-        scale = plan.workers * plan.batch / task.batch
+        self.scale = plan.workers * plan.batch / task.batch
         task.rank, task.workers, task.batch = dist.get_rank(), plan.workers, plan.batch
         task.seed, task.device = plan.seed, device(None if settings.devices() else "cpu")
         self.training, self.held_out = self._data()
@@ -52,7 +52,7 @@ class Run:
         self.model = _returned(task, "model", task.model(), nn.Module).to(task.device)
         if not self.model.training:  # As a pretrained one comes.
             self.model.train()
-        optimizer = task.optimizer(self.model, scale)
+        optimizer = task.optimizer(self.model, self.scale)
         groups = _returned(task, "optimizer", optimizer, torch.optim.Optimizer).param_groups
         # The flag gives the first group's rate. The others keep their proportion to it.
         wanted = self.recipe.changes.get("learning_rate")

@@ -36,7 +36,7 @@ def main(plan: Plan) -> None:
         default_backend = "ringway"
     join(plan, default_backend)
     if plan.cores:
-        _pin(plan.cores)
+        pin(plan.cores)
     for event in run(plan):
         if dist.get_rank() == 0 or isinstance(event, events.Pulse):
             events.emit(event)
@@ -44,7 +44,7 @@ def main(plan: Plan) -> None:
     dist.destroy_process_group()
 
 
-def _pin(cores: int) -> None:
+def pin(cores: int) -> None:
     """Give all of this rank's threads their own cores, if the host has enough for each rank."""
     ranks, place = int(os.environ["LOCAL_WORLD_SIZE"]), int(os.environ["LOCAL_RANK"])
     if ranks * cores <= Machine.here().cores:

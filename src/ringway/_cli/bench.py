@@ -93,6 +93,22 @@ def bench(
     as_json: Annotated[
         bool, Option("--json", help="Print one record a line, in place of the table.")
     ] = False,
+    predict: Annotated[
+        bool,
+        Option(
+            "--predict",
+            help="Time a few steps, and project them to more machines and other links.",
+            rich_help_panel=_TASKS,
+        ),
+    ] = False,
+    verify: Annotated[
+        bool,
+        Option(
+            "--verify",
+            help="With --predict, also run real steps, and show the error.",
+            rich_help_panel=_TASKS,
+        ),
+    ] = False,
     data_dir: Annotated[
         Path | None,
         Option(metavar="DIR", help="Look here first for the data set.", rich_help_panel=_TASKS),
@@ -238,6 +254,13 @@ def bench(
         raise UsageError("--copy sends your task's folder to other hosts, so it needs --hosts")
     if not (catalog.is_task_file(benchmark) or sweep_file.is_one(benchmark)):
         benchmark = catalog.resolve(benchmark, catalog.BENCHMARKS, "the benchmark")
+    if verify and not predict:
+        raise UsageError("--verify checks a projection, so it needs --predict")
+    if predict:
+        from ringway._bench.predict import of_tasks
+
+        of_tasks.show(options, Lab(listed, copy=copy) if listed else None, verify, as_json=as_json)
+        return
     if benchmark in catalog.OF_THE_WATCH:
         if listed:
             raise UsageError(f"--hosts is not for {benchmark}, which takes only --budget")

@@ -1,12 +1,14 @@
 """`ringway run`: start a script's ranks, on this host or on several. It takes torchrun's flags."""
 
 import dataclasses
+import functools
 import os
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,6 +18,11 @@ from ringway._core.errors import UsageError
 from ringway._core.units import parse_bandwidth, parse_seconds
 from ringway._launch.counting import count_ranks
 from ringway._launch.job import Job
+
+if TYPE_CHECKING:
+    from ringway._launch.lab.hosts import Host
+
+_OnLine = Callable[[int, str, str], None] | None
 
 CONTEXT = {
     # Whatever follows the script is the script's, even a flag that `run` knows.
@@ -35,10 +42,16 @@ class _Program:
     args: list[str]
     module: bool
     no_python: bool
+    predict: bool = False
 
     def __post_init__(self) -> None:
         if self.module and self.no_python:
             raise UsageError("-m runs a Python module, so it cannot go with --no-python")
+        if self.predict and (self.no_python or os.environ.get("PYTHON_EXEC")):
+            raise UsageError(
+                "--predict runs the script in Ringway's own Python, so it cannot go with "
+                "--no-python or PYTHON_EXEC"
+            )
 
     def refuse_if_missing(self) -> None:
         if not (self.module or self.no_python or Path(self.script).exists()):
@@ -60,6 +73,10 @@ class _Program:
             return target
         if python := os.environ.get("PYTHON_EXEC"):  # It may not have Ringway.
             return [python, *target]
+        if self.predict:
+            from ringway._bench.predict import of_scripts
+
+            return of_scripts.command(target)
         from ringway._guard import script
 
         return script.command(None, target)
@@ -168,6 +185,13 @@ def run(
         str | None,
         typer.Option(metavar="CODEC", help="Compress the gradients of stock DDP, as with int8."),
     ] = None,
+    predict: Annotated[
+        bool,
+        typer.Option("--predict", help="Time a few steps, and say if more machines would pay off."),
+    ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="With --predict, print one projection a line.")
+    ] = False,
     grace: Annotated[
         str | None,
         typer.Option(metavar="SECONDS", help="Time that ranks get to end before they are killed."),
@@ -206,12 +230,10 @@ def run(
     ] = False,
 ) -> None:
     """Start ranks of a script, label their output, and end them all when one fails."""
-    from ringway._launch.supervisor import run_job
-
     if settings.transport() == "mpi":
         raise UsageError("with RINGWAY_TRANSPORT=mpi, start the ranks with mpiexec")
     work = _Work(
-        _Program(script, args or [], module=module, no_python=no_python),
+        _Program(script, args or [], module=module, no_python=no_python, predict=predict),
         ranks,
         devices=[] if device is None else devices.parse_all(device, "--device"),
         env=dict(map(variable, env or [])) | chosen_settings(replace, compression),
@@ -223,12 +245,54 @@ def run(
     meeting = _Meeting(
         nodes, node_rank, master_addr, master_port, rdzv_backend, rdzv_endpoint, rdzv_id, standalone
     )
-    if hosts is not None or hostfile is not None:
-        meeting.refuse_with_hosts()
-        raise typer.Exit(_run_on_hosts(work, hosts, hostfile, copy=copy))
-    if copy:
-        raise UsageError("--copy sends the script's folder to other hosts, so it needs --hosts")
-    raise typer.Exit(run_job(_local_job(work, meeting)))
+    listed = _hosts(hosts, hostfile, work, meeting, copy=copy)
+    if predict:
+        _predict(work, meeting, listed, copy=copy, as_json=as_json)
+    elif as_json:
+        raise UsageError("--json prints a projection, so it needs --predict")
+    else:
+        raise typer.Exit(_start(work, meeting, listed, copy=copy))
+
+
+def _hosts(
+    hosts: list[str] | None, hostfile: Path | None, work: _Work, meeting: _Meeting, *, copy: bool
+) -> "list[Host]":
+    if hosts is None and hostfile is None:
+        if copy:
+            raise UsageError("--copy sends the script's folder to other hosts, so it needs --hosts")
+        return []
+    from ringway._launch.lab.hosts import read
+
+    meeting.refuse_with_hosts()
+    if work.bandwidth is not None:
+        raise UsageError("--bandwidth imitates hosts on this one, so it cannot go with --hosts")
+    return read(hosts, hostfile)
+
+
+def _start(
+    work: _Work, meeting: _Meeting, hosts: "list[Host]", on_line: _OnLine = None, *, copy: bool
+) -> int:
+    from ringway._launch.supervisor import run_job
+
+    if hosts:
+        return _run_on_hosts(work, hosts, on_line, copy=copy)
+    return run_job(_local_job(work, meeting), on_line)
+
+
+def _predict(
+    work: _Work, meeting: _Meeting, hosts: "list[Host]", *, copy: bool, as_json: bool
+) -> None:
+    from ringway._bench.predict import of_scripts, report
+
+    if meeting.nodes > 1:
+        raise UsageError("--predict needs all ranks under one command; use --hosts, not --nnodes")
+    env = work.env | of_scripts.VARIABLES
+    brief = dataclasses.replace(work, env=env, bandwidth=None, max_restarts=0)
+    start = functools.partial(_start, brief, meeting, hosts, copy=copy)
+    made = of_scripts.project(
+        work.program.script, start, hosts=hosts, bandwidth=work.bandwidth, env=work.env
+    )
+    print(*report.lines(made, as_json=as_json), sep="\n")
 
 
 def _local_job(work: _Work, meeting: _Meeting) -> Job:
@@ -250,22 +314,17 @@ def _local_job(work: _Work, meeting: _Meeting) -> Job:
     )
 
 
-def _run_on_hosts(
-    work: _Work, hosts: list[str] | None, hostfile: Path | None, *, copy: bool
-) -> int:
+def _run_on_hosts(work: _Work, hosts: "list[Host]", on_line: _OnLine, *, copy: bool) -> int:
     from ringway._launch.lab.conductor import run_on_hosts
-    from ringway._launch.lab.hosts import read
     from ringway._launch.lab.messages import Order
 
-    if work.bandwidth is not None:
-        raise UsageError("--bandwidth imitates hosts on this one, so it cannot go with --hosts")
     program = work.program.portable(always=copy and not work.program.no_python)
     command = program.command()
     ours = command[0] == sys.executable and not program.no_python
     words = list(map(os.fsencode, command[ours:]))
     order = Order(words, ours, work.ranks, work.devices, work.grace, work.max_restarts)
     target = [*["-m"] * program.module, *["--no-python"] * program.no_python, program.script]
-    return run_on_hosts(read(hosts, hostfile), order, work.env, target=target, copy=copy)
+    return run_on_hosts(hosts, order, work.env, target=target, copy=copy, on_line=on_line)
 
 
 def chosen_settings(replace: bool, compression: str | None) -> dict[str, str]:

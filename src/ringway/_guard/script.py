@@ -22,7 +22,7 @@ def command(options: dict[str, Any] | None, target: list[str]) -> list[str]:
     return [sys.executable, "-P", "-m", __name__, json.dumps(options), *target]
 
 
-def _run(target: list[str]) -> None:
+def run(target: list[str]) -> None:
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={})
     path = Path(target[0]).absolute()
@@ -57,7 +57,7 @@ def _main() -> None:
 
         guard(**options)
     try:
-        _run(target)
+        run(target)
     except SystemExit as error:
         hooks.note_exit(error.code, stacks.last_site(error), error.__context__)
         raise

@@ -25,6 +25,7 @@ from ringway._core.units import format_bandwidth
 from ringway._launch import refusals
 
 INTERFACE = "ring0"
+BURST_SECONDS = 0.001  # Of its rate, which an idle link lets through at once.
 
 # Set aside for benchmarks, so a name server or a proxy is unlikely to have an address in it.
 _SUBNET = ipaddress.IPv4Network("198.18.0.0/16")
@@ -127,7 +128,7 @@ def _shape(device: str, bandwidth: int) -> str:
     bytes_per_ms = bandwidth // 8000
     # A smaller bucket loses tokens to late timers. A larger one lets whole messages through at
     # the speed of memory.
-    burst = max(bytes_per_ms, 2 * _FRAME)
+    burst = max(int(bandwidth / 8 * BURST_SECONDS), 2 * _FRAME)
     queue = min(max(50 * bytes_per_ms, 256 * _FRAME), 1 << 30)
     return f"qdisc add dev {device} root tbf rate {bandwidth}bit burst {burst} limit {queue}"
 

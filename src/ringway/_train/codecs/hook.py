@@ -38,6 +38,7 @@ class HookState:
     """One model's codec, and names for its parameters."""
 
     def __init__(self, method: methods.Method | None, group: dist.ProcessGroup | None) -> None:
+        self.method = method
         self._codec = codecs.make(method) if method else None
         self._group = group
         self._wire = wire.lend(group) if group else None

@@ -1,0 +1,1 @@
+"""Project a step's time at other sizes and bandwidths, from a few measured steps."""

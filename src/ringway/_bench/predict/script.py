@@ -1,0 +1,199 @@
+"""One rank of an unedited script, which is timed for a few steps and then stopped.
+
+    python -P -m ringway._bench.predict.script (SCRIPT | -m MODULE) [ARGS...]
+
+The script imports torch when it likes, and only then is anything attached.
+"""
+
+import contextlib
+import functools
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+from types import ModuleType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ringway._bench import catalog
+from ringway._bench.plan import Way
+from ringway._bench.predict import figures
+from ringway._core import methods, settings
+from ringway._core.errors import UsageError
+from ringway._guard import script
+from ringway._unedited import imports
+
+if TYPE_CHECKING:
+    from ringway._bench.predict.recorder import Recorder
+
+_WEIGHTS = re.compile(r"\.(pt|pth|ckpt|safetensors|distcp|bin|pkl|pickle|npz|h5|onnx|tar)$", re.I)
+_CHECKPOINTS = re.compile(r"checkpoint|ckpt", re.I)
+
+
+class _Probe:
+    def __init__(self) -> None:
+        self._recorder: Recorder | None = None
+        self._pid = os.getpid()
+        self._ending = threading.RLock()
+
+    def run(self, target: list[str]) -> NoReturn:
+        imports.after(
+            {
+                "torch": self._attach,
+                "safetensors.torch": self._guarding("save_file", "save_model"),
+                "torch.distributed.checkpoint.state_dict_saver": self._guarding("save"),
+                "ringway._train.checkpoints.checkpointer": self._guard_checkpointer,
+                "ringway._train.parallel.parallelize": self._adapt_parallelize,
+            }
+        )
+        try:
+            script.run(target)
+        except SystemExit as error:
+            if error.code and not self._steps:
+                raise
+        except Exception:
+            # Another rank may have seen enough, and left this one in a collective of the script's.
+            if self._steps < 2 or os.environ["WORLD_SIZE"] == "1":
+                raise
+        self._stop("ended")
+
+    @property
+    def _steps(self) -> int:
+        return self._recorder.steps if self._recorder else 0
+
+    def _attach(self, torch: ModuleType) -> None:
+        from ringway._bench.predict.recorder import Recorder
+
+        self._recorder = Recorder(self._on_step, self._refuse)
+        self._adapt_ddp(torch.nn.parallel.DistributedDataParallel)
+        self._guarding("save")(torch)
+        self._guarding("save")(torch.serialization)
+        self._guarding("save")(torch.jit)
+        sys.addaudithook(self._audit)
+
+    def _on_step(self) -> None:
+        if self._recorder and self._recorder.has_enough:
+            self._stop("ended")
+
+    def _stop(self, why: str) -> NoReturn:
+        if not (self._recorder and self._recorder.has_begun):
+            self._refuse(
+                "it ended without training: its process made no backward pass of PyTorch's"
+            )
+        if not self._steps:
+            self._refuse(f"it {why} before its second step, and a step is timed from the last")
+        try:
+            self._leave(self._recorder.profile())
+        except UsageError as error:
+            self._refuse(str(error))
+
+    def _refuse(self, reason: str) -> NoReturn:
+        self._leave(figures.Refusal(reason=reason))
+
+    def _leave(self, figure: figures.Figure) -> NoReturn:
+        """At once, since a `finally` or an exit handler of the script's might save."""
+        with self._ending:
+            if os.getpid() == self._pid:
+                for stream in (sys.stdout, sys.stderr):
+                    with contextlib.suppress(Exception):
+                        stream.flush()
+                figures.emit(figure)
+            os._exit(0)
+
+    def _before_saving(self) -> None:
+        """What is saved before any training is likely a cache that the script reads again."""
+        if self._recorder and self._recorder.has_begun and os.getpid() == self._pid:
+            self._stop("came to save")
+
+    def _guarding(self, *names: str) -> Callable[[Any], None]:
+        def guarded(original: Callable[..., Any]) -> Callable[..., Any]:
+            @functools.wraps(original)
+            def save(*args: Any, **kwargs: Any) -> Any:
+                self._before_saving()
+                return original(*args, **kwargs)
+
+            return save
+
+        def guard(owner: Any) -> None:
+            for name in names:
+                setattr(owner, name, guarded(getattr(owner, name)))
+
+        return guard
+
+    def _guard_checkpointer(self, module: ModuleType) -> None:
+        self._guarding("save")(module.Checkpointer)
+
+    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
+        """To open a file empties it, and to make a checkpoint's folder misleads a later resume."""
+        if event not in ("open", "os.mkdir") or isinstance(args[0], int):
+            return
+        name = os.path.basename(os.fsdecode(args[0]).rstrip(os.sep))  # noqa: PTH119
+        if event == "os.mkdir":
+            saving = _CHECKPOINTS.search(name)
+        else:
+            saving = args[2] & (os.O_WRONLY | os.O_RDWR) and _WEIGHTS.search(name)
+        if saving:
+            self._before_saving()
+
+    def _adapt_ddp(self, kind: Any) -> None:
+        """Have it run its module and no more."""
+        from ringway._bench.task import moved
+
+        def forward(ddp: Any, *args: Any, **kwargs: Any) -> Any:
+            assert self._recorder is not None
+            self._recorder.way = self._recorder.way or _way_of(ddp)
+            self._recorder.exchanging = ddp.require_backward_grad_sync
+            if ddp.device_ids:
+                args, kwargs = moved((args, kwargs), ddp.device)
+            return ddp.module(*args, **kwargs)
+
+        kind.forward = forward
+
+    def _adapt_parallelize(self, module: Any) -> None:
+        """Have it start the group as usual, and then train as in a plain process."""
+        join, original = module.world.join, module.parallelize
+
+        def join_but_stay_alone(group: object) -> None:
+            join(group)
+
+        @functools.wraps(original)
+        def parallelize(*args: Any, **options: Any) -> Any:
+            assert self._recorder is not None
+            wrapper, optimizer = original(*args, **options)
+            if (sync := methods.sync(options.get("sync", "allreduce"))).name != "allreduce":
+                self._refuse(
+                    f"it averages weights, with sync {sync}, and only gradients are modelled"
+                )
+            asked = options.get("compression")
+            codec = settings.compression() if asked is None else methods.compression(asked)
+            overlap = methods.overlap(options.get("overlap", methods.OVERLAPS[0]))
+            self._recorder.way = Way(overlap=overlap, compression=str(codec or "none"))
+            wrapper._replica.before_forward = self._noting(wrapper._replica)
+            return wrapper, optimizer
+
+        module.world = SimpleNamespace(join=join_but_stay_alone)
+        module.parallelize = parallelize
+
+    def _noting(self, replica: Any) -> Callable[..., None]:
+        def before_forward(*_: object) -> None:
+            assert self._recorder is not None
+            self._recorder.exchanging = replica.exchanging
+
+        return before_forward
+
+
+def _way_of(ddp: Any) -> Way:
+    codecs = [getattr(state, "method", None) for _, state in ddp._comm_hooks]
+    codec = next(filter(None, codecs), None) or settings.compression()
+    tuned = ddp.bucket_bytes_cap != 25 * 2**20
+    return Way(
+        overlap=catalog.DDP,
+        compression=str(codec or "none"),
+        bucket=ddp.bucket_bytes_cap if tuned else None,
+        bucket_view=ddp.gradient_as_bucket_view or None,
+    )
+
+
+if __name__ == "__main__":
+    _ours = sys.modules[__name__]  # Its globals must outlive its place in `sys.modules`.
+    _Probe().run(sys.argv[1:])
