@@ -93,6 +93,14 @@ def test_sigkill_leaves_no_process_to_hold_a_namespace(launcher, user):
     launcher.wait_until(lambda: all(map(gone, family)))
 
 
+@pytest.mark.parametrize("bandwidth", [10**4, 10**8, 5 * 10**8, 10**12])
+def test_no_packet_is_too_large_for_the_shapers_bucket(bandwidth):
+    with namespaces.hosts(1, bandwidth) as (host,):
+        show = [require("ip"), "-json", "-details", "link", "show", links.INTERFACE]
+        (link,) = json.loads(subprocess.check_output([*host.admin_prefix, *show]))
+    assert 1514 <= link["gso_max_segs"] * 1514 < max(bandwidth / 8000, 2 * 1514)
+
+
 def test_commands_share_a_host_whose_link_can_be_cut():
     serve = "import socket; s = socket.create_server(('', 5000)); print(flush=True); input()"
     call = "import socket, sys; socket.create_connection((sys.argv[1], 5000))"

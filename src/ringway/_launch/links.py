@@ -31,6 +31,7 @@ BURST_SECONDS = 0.001  # Of its rate, which an idle link lets through at once.
 _SUBNET = ipaddress.IPv4Network("198.18.0.0/16")
 _BRIDGE_PORTS = 1023
 _FRAME = 1514
+_MOST_FRAMES = 65535  # In one packet, before the card cuts it up.
 _BANDWIDTHS = range(10**4, 10**12 + 1)
 _PACKAGES = {"unshare": "util-linux", "nsenter": "util-linux", "ip": "iproute2", "tc": "iproute2"}
 
@@ -96,6 +97,7 @@ def network(count: int, bandwidth: int | None = None) -> Iterator[list[Host]]:
             _batch(inside(switch), "tc", (_shape(f"port{i}", bandwidth) for i in range(count)))
             for host in hosts:
                 _batch(host.admin_prefix, "tc", [_shape(INTERFACE, bandwidth)])
+                _batch(host.admin_prefix, "ip", [_fit_packets(bandwidth)])
         yield hosts
 
 
@@ -124,11 +126,19 @@ def _host_commands(index: int, count: int) -> Iterator[str]:
             yield f"neighbour add {_address(other)} lladdr {_mac(other)} dev {INTERFACE}"
 
 
+def _burst(bandwidth: int) -> int:
+    """A smaller bucket loses tokens to late timers. A larger one lets whole messages through."""
+    return max(int(bandwidth / 8 * BURST_SECONDS), 2 * _FRAME)
+
+
+def _fit_packets(bandwidth: int) -> str:
+    """The shaper cuts a packet that exceeds its bucket into frames, at many times the CPU time."""
+    frames = min(_burst(bandwidth) * 2 // 3 // _FRAME, _MOST_FRAMES)
+    return f"link set {INTERFACE} gso_max_segs {frames}"
+
+
 def _shape(device: str, bandwidth: int) -> str:
-    bytes_per_ms = bandwidth // 8000
-    # A smaller bucket loses tokens to late timers. A larger one lets whole messages through at
-    # the speed of memory.
-    burst = max(int(bandwidth / 8 * BURST_SECONDS), 2 * _FRAME)
+    bytes_per_ms, burst = bandwidth // 8000, _burst(bandwidth)
     queue = min(max(50 * bytes_per_ms, 256 * _FRAME), 1 << 30)
     return f"qdisc add dev {device} root tbf rate {bandwidth}bit burst {burst} limit {queue}"
 
