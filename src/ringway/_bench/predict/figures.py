@@ -58,6 +58,8 @@ class Profile(_Figure):
     device: str = "cpu"
     threads: int = 1
     cores: int = 1
+    queued: float = 0.0  # The share of the time in which it waited for a core.
+    stolen: float = 0.0  # The share that the hypervisor took.
     host: int = 0  # Its place among the job's.
     machine: str = ""  # The same for ranks that share their cores.
     crowd: int = 1  # The ranks that shared those cores meanwhile.
@@ -93,6 +95,7 @@ class Timed(_Figure):
     way: Way
     seconds: float
     steps: int
+    stolen: float = 0.0
 
 
 class Refusal(_Figure):

@@ -19,6 +19,7 @@ from ringway._launch import links
 T = TypeVar("T")
 
 _SAMPLED_SHAPES = 8
+_QUIET = {"TORCH_CPP_LOG_LEVEL": "ERROR"}  # Its store warns of each address that has no name.
 
 
 class Errand(BaseModel):
@@ -109,7 +110,7 @@ class Site:
     def _run(self, errand: Errand, plan: Plan) -> list[Figure]:
         program = ("-m", "ringway._bench.predict.worker", errand.model_dump_json())
         job = runner.make_job(plan, program)
-        job = dataclasses.replace(job, env={**self.env, **job.env})
+        job = dataclasses.replace(job, env={**_QUIET, **self.env, **job.env})
         return collect(lambda on_line: self.launch(job, plan, on_line, lambda _: None))
 
 

@@ -1,7 +1,6 @@
 """`ringway bench TASK --predict`."""
 
 import dataclasses
-import statistics
 from collections.abc import Sequence
 from functools import cache
 
@@ -119,9 +118,7 @@ class _Here(_Predictor):
     def _shared(self, plan: Plan, projector: Projector) -> list[Row]:
         """What the same flags would run without --predict."""
         bandwidths = self.bandwidths or [_VERIFIED_BANDWIDTH if self.verify else None]
-        rated, cores = list(filter(None, bandwidths)), usable_cores()
-        needed = rated and self._sharers()
-        shaped = self.site.probe_shaped(statistics.median_high(rated)) if needed else None
+        cores, shaped = usable_cores(), cache(self.site.probe_shaped)
 
         @cache
         def profile_at(workers: int, threads: int) -> Profile:
@@ -136,7 +133,8 @@ class _Here(_Predictor):
             if plan.cores:
                 profile = profile.model_copy(update={"cores": min(cores, workers * threads)})
             for bandwidth in bandwidths:
-                rows.append(projector.shared(profile, workers, bandwidth, shaped))
+                link = shaped(bandwidth) if bandwidth else None
+                rows.append(projector.shared(profile, workers, bandwidth, link))
                 real = {"workers": workers, "threads": threads, "bandwidth": bandwidth}
                 jobs.append(plan.model_copy(update=real))
         for job, row in zip(jobs, rows, strict=True) if self.verify else ():

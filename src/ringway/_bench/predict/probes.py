@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from time import perf_counter, thread_time
 
 import torch
@@ -90,15 +91,15 @@ def costs(
 
     tiny = torch.zeros(1, device=device)
     call = settled(lambda: wait_quietly(dist.all_reduce(tiny, async_op=True)), 30)
-    source = torch.randn(sum(map(math.prod, shapes)), device=device)
+    source = torch.randn(sum(map(math.prod, [*shapes, _SMALL_MATRIX])), device=device)
     target = torch.empty_like(source)
     copying = settled(lambda: target.copy_(source), 5)
     staging = settled(lambda: target.copy_(source.cpu()), 3) if device.type != "cpu" else 0.0
 
     def price(name: str) -> Price:
-        small = settled(_averaging(name, [_SMALL_MATRIX], source, target), 10)
-        large = settled(_averaging(name, shapes, source, target), 3) - copying
-        each = max(0.0, large - small * len(shapes)) / len(source)
+        small = settled(_averaging(name, [_SMALL_MATRIX], source), 10)
+        large = settled(_averaging(name, shapes, source), 5) - copying
+        each = max(0.0, large - small) / len(source)
         return Price(fixed=max(0.0, small - call), each=each)
 
     def upkeep(overlap: str) -> float:
@@ -116,22 +117,14 @@ def costs(
     )
 
 
-def _averaging(
-    name: str, shapes: Sequence[tuple[int, ...]], source: Tensor, target: Tensor
-) -> Callable[[], None]:
+def _averaging(name: str, shapes: Sequence[tuple[int, ...]], source: Tensor) -> Callable[[], None]:
+    """Fill a bucket of such gradients from `source`, and average it."""
     method, group = methods.compression(name), dist.group.WORLD
     assert method is not None and group is not None
-    codec, lengths = codecs.make(method), list(map(math.prod, shapes))
-    if sum(lengths) > len(source):
-        source, target = source.repeat(sum(lengths))[: sum(lengths)], source.new_empty(sum(lengths))
-    buckets = target[: sum(lengths)].split(lengths)
-
-    def average() -> None:
-        target[: sum(lengths)].copy_(source[: sum(lengths)])
-        for number, (bucket, shape) in enumerate(zip(buckets, shapes, strict=True)):
-            codec.average(bucket, [Part(str(number), 0, shape)], group)
-
-    return average
+    codec, ends = codecs.make(method), [0, *accumulate(map(math.prod, shapes))]
+    parts = [Part(str(number), ends[number], shape) for number, shape in enumerate(shapes)]
+    bucket = source.new_empty(ends[-1])
+    return lambda: codec.average(bucket.copy_(source[: len(bucket)]), parts, group)
 
 
 def _stepping(

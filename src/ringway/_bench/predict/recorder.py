@@ -17,6 +17,7 @@ from torch.optim import optimizer as stock
 from torch.utils._pytree import tree_leaves
 
 from ringway._bench.plan import Way
+from ringway._bench.predict.disturbance import Disturbance
 from ringway._bench.predict.figures import Gradient, Model, Profile
 from ringway._core.cores import usable_cores
 from ringway._core.errors import UsageError
@@ -94,6 +95,8 @@ class Recorder:
             device=self._device.type,
             threads=torch.get_num_threads(),
             cores=usable_cores(),
+            queued=self._disturbance.queued(),
+            stolen=self._disturbance.stolen(),
             host=int(os.environ.get("GROUP_RANK", "0")),
             machine=_machine(),
         )
@@ -215,7 +218,7 @@ class Recorder:
         if "start" in self._marks:
             self._steps.append(self._marks)
         if self.steps <= 1:  # It may have compiled.
-            self._since = perf_counter()
+            self._since, self._disturbance = perf_counter(), Disturbance()
         self._marks, self._passes = {"start": now}, 0
         self._exchanges.append(0)
         self._on_step()

@@ -11,11 +11,13 @@ from ringway._bench.predict import answers
 from ringway._bench.predict.answers import spelt, times
 from ringway._bench.predict.figures import Gradient, Profile, Timed
 from ringway._bench.predict.projection import Projection, Row, Table
+from ringway._bench.predict.steps import slowdown
 from ringway._bench.tables import aligned, plural
 from ringway._core.units import format_bandwidth, format_size
 
 _WIDTH = 100
 _SHOWN_LAYERS = 6
+_DISTURBED, _FEW_STEPS = 0.15, 4
 _CAVEAT = (
     "These are projections of step time and throughput, not of convergence. Each worker keeps its "
     "batch, so more workers make a larger global batch, which may need more samples to reach the "
@@ -62,13 +64,27 @@ def _text(projection: Projection) -> Iterator[str]:
     yield ""
     for sentence in answers.answer(projection):
         yield from textwrap.wrap(sentence, _WIDTH, subsequent_indent="    ")
-    yield from ("", *textwrap.wrap(_CAVEAT, _WIDTH))
+    for paragraph in (_CAVEAT, *_warnings(projection)):
+        yield from ("", *textwrap.wrap(paragraph, _WIDTH))
     for table in projection.tables:
         if table.rows:
             yield from ("", _title(projection, table), *_table(projection, table))
         if any(row.measured for row in table.rows):
             yield from ("", *_verified(table))
     yield from ("", *_measured(projection))
+
+
+def _warnings(projection: Projection) -> Iterator[str]:
+    profile = projection.profile
+    own = 1 - 1 / slowdown(profile, profile.crowd)  # Ranks that outnumber the cores must queue.
+    if (lost := profile.stolen + max(0.0, profile.queued - own)) > _DISTURBED:
+        yield (
+            f"Warning: other programs or virtual machines took {lost:.0%} of the time while the "
+            "steps were measured, so compute looks slower than it is. Try again on an idle machine."
+        )
+    if len(profile.spread) < _FEW_STEPS:
+        steps = plural(len(profile.spread), "step")
+        yield f"Warning: this rests on only {steps}, soon after the start."
 
 
 def _title(projection: Projection, table: Table) -> str:
@@ -118,12 +134,14 @@ def error(row: Row, timed: Timed) -> float:
 
 def _verified(table: Table) -> Iterator[str]:
     yield "Checked against real steps"
-    cells = [["link", "workers", "way", "projected (ms)", "measured (ms)", "steps", "error"]]
+    cells = [
+        ["link", "workers", "way", "projected (ms)", "measured (ms)", "steps", "stolen", "error"]
+    ]
     checks = [(row, timed) for row in table.rows for timed in row.measured]
     for row, timed in checks:
         figures = _ms(row.steps[timed.way].seconds), _ms(timed.seconds), str(timed.steps)
-        off = f"{error(row, timed):+.1%}"
-        cells.append([_link(row), str(row.workers), spelt(timed.way), *figures, off])
+        shares = f"{timed.stolen:.0%}", f"{error(row, timed):+.1%}"
+        cells.append([_link(row), str(row.workers), spelt(timed.way), *figures, *shares])
     yield from aligned(cells)
     yield f"The largest error is {max(abs(error(*check)) for check in checks):.1%}."
 
@@ -158,6 +176,7 @@ def _objects(projection: Projection) -> Iterator[dict[str, Any]]:
     first = {
         "answer": [sentence.strip() for sentence in answers.answer(projection)],
         "caveat": _CAVEAT,
+        "warnings": list(_warnings(projection)),
         "layers": [layer._asdict() for layer in layers(projection.profile)],
         "link": projection.projector.link.model_dump(),
     }

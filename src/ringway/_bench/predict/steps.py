@@ -14,6 +14,7 @@ from ringway._train.parallel import plan
 
 _DDP_FIRST_BUCKET, _DDP_BUCKET = 2**20, 25 * 2**20
 _SETTLING_STEPS, _COUNTED_STEPS = 3, 2
+_TYPICAL = 0.9  # Of the measured steps.
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,9 @@ def _straggling(profile: Profile, cluster: Cluster) -> float:
         return 1.0
     draws, count = cluster.workers / slowdown(profile, cluster.crowd), len(profile.spread)
     chances = (((i + 1) / count) ** draws - (i / count) ** draws for i in range(count))
-    longest = sum(chance * each for chance, each in zip(chances, profile.spread, strict=True))
-    return longest * count / sum(profile.spread)
+    # Among a thousand ranks, one freak step would decide everything.
+    spread = [min(each, profile.spread[int(_TYPICAL * (count - 1))]) for each in profile.spread]
+    return sum(a * b for a, b in zip(chances, spread, strict=True)) * count / sum(spread)
 
 
 def _can_cross(profile: Profile) -> bool:

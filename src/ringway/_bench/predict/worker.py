@@ -17,6 +17,7 @@ import torch.distributed as dist
 from ringway._bench import catalog, learners, worker
 from ringway._bench.plan import Plan, Way
 from ringway._bench.predict import figures, probes
+from ringway._bench.predict.disturbance import Disturbance
 from ringway._bench.predict.jobs import Errand
 from ringway._bench.predict.recorder import Recorder
 from ringway._bench.task import moved
@@ -115,10 +116,12 @@ def _verify(plan: Plan, ways: tuple[Way, ...]) -> None:
         way: max(_FEWEST_STEPS, math.ceil(_TURN_SECONDS / trainer.time(1)))
         for way, trainer in trainers.items()
     }
+    disturbance = Disturbance()
     rounds = [{way: trainers[way].time(counts[way]) for way in ways} for _ in range(_ROUNDS)]
+    stolen = disturbance.stolen()
     for way in ways if dist.get_rank() == 0 else ():
-        seconds = statistics.median(each[way] for each in rounds)
-        figures.emit(figures.Timed(way=way, seconds=seconds, steps=_ROUNDS * counts[way]))
+        seconds, steps = statistics.median(each[way] for each in rounds), _ROUNDS * counts[way]
+        figures.emit(figures.Timed(way=way, seconds=seconds, steps=steps, stolen=stolen))
 
 
 def _probe(errand: Errand) -> None:
