@@ -30,7 +30,7 @@ def ranks(request):
         yield made.join()
 
 
-def bytes_sent(_rank, _size, codec, shapes):
+def bytes_sent(_rank, codec, shapes):
     lengths, group = list(map(math.prod, shapes)), dist.group.WORLD
     parts = [Part(str(i), sum(lengths[:i]), shape) for i, shape in enumerate(shapes)]
     flat, method, before = torch.randn(sum(lengths)), methods.compression(codec), group.bytes_sent
@@ -53,7 +53,7 @@ def test_a_codec_sends_the_bytes_that_the_model_says(ranks, codec, bucket):
     assert modelled <= max(sent) <= modelled + 2000  # Headers.
 
 
-def regrouped(_rank, _size, cap):
+def regrouped(_rank, cap):
     widths = [600, 600, 100, 3000, 3000, 10]
     model = nn.Sequential(*(nn.Linear(a, b) for a, b in pairwise(widths)))
     ddp = DistributedDataParallel(model, bucket_cap_mb=cap)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ringway._bench import catalog
 from ringway._bench.plan import Way
-from ringway._bench.predict.projection import Projection, Row, Table
+from ringway._bench.predict.projection import UNEXCHANGED, Projection, Row, Table
 from ringway._core.units import format_bandwidth
 
 LEAST_GAIN = 1.2  # Less is within a projection's error.
@@ -25,6 +25,8 @@ def answer(projection: Projection) -> list[str]:
 
 def spelt(way: Way) -> str:
     """As the flags of `ringway bench` spell it."""
+    if way == UNEXCHANGED:
+        return "no exchange"
     return way.overlap if way.compression == "none" else f"{way.overlap} {way.compression}"
 
 
@@ -51,7 +53,8 @@ def _any(row: Row) -> Way:
 
 
 def _at(table: Table, bandwidth: int | None) -> list[Row]:
-    return sorted((r for r in table.rows if r.bandwidth == bandwidth), key=lambda r: r.machines)
+    rows = [row for row in table.rows + table.beyond if row.bandwidth == bandwidth]
+    return sorted(rows, key=lambda row: row.machines)
 
 
 def _claim(table: Table, row: Row, way: Way) -> str:
@@ -89,7 +92,8 @@ def _machines(table: Table, rows: list[Row], what: str) -> list[str]:
 def _network(table: Table, machines: int | None) -> str:
     """For so many machines, or else for as many as pay off."""
     question, present = "Will a faster network pay off?", table.rows[0].bandwidth or 0
-    faster = sorted({row.bandwidth or 0 for row in table.rows if (row.bandwidth or 0) > present})
+    rates = {row.bandwidth or 0 for row in table.rows + table.beyond}
+    faster = sorted(rate for rate in rates if rate > present)
     rows = _at(table, present)
     now = worthwhile(table, rows, _exact) or rows[0]
     if machines is not None:

@@ -19,6 +19,7 @@ from ringway._launch import links
 T = TypeVar("T")
 
 _SAMPLED_SHAPES = 8
+_COPIES = 5  # Of a model in a step: weights, gradients, an optimizer's two, and activations.
 _QUIET = {"TORCH_CPP_LOG_LEVEL": "ERROR"}  # Its store warns of each address that has no name.
 
 
@@ -29,6 +30,7 @@ class Errand(BaseModel):
     ways: tuple[Way, ...] = ()
     shapes: tuple[tuple[int, ...], ...] = ()  # Of the largest gradients.
     counts: tuple[int, int] = (0, 0)  # Of the model's parameters and buffers.
+    footprint: int = 0  # About the bytes that a step passes through.
     device: str = "cpu"
 
 
@@ -90,6 +92,7 @@ class Site:
             ways=tuple(ways),
             shapes=tuple(each.shape for each in largest) or ((1,),),
             counts=(len(profile.model.gradients), len(profile.model.buffers)),
+            footprint=_COPIES * sum(each.size for each in gradients),
             device=profile.device,
         )
         placed = dict.fromkeys(hosts, 1 if len(hosts) > 1 else 2)

@@ -79,7 +79,7 @@ class _Predictor:
 
     def _check(self, plan: Plan, row: Row) -> None:
         note(f"timing real steps: {tables.title(plan)}")
-        chosen = filter(None, [*self.ways.asked, row.exact, row.lossy])
+        chosen = filter(None, [projection.UNEXCHANGED, *self.ways.asked, row.exact, row.lossy])
         row.measured = self.site.verify(plan, list(dict.fromkeys(chosen)))
 
 

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from time import perf_counter, thread_time
+from time import perf_counter, process_time, thread_time
 
 import torch
 import torch.distributed as dist
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ringway._bench import catalog, learners
 from ringway._bench.plan import Way
 from ringway._bench.predict.figures import Costs, Link, Price
+from ringway._bench.predict.jobs import Errand
 from ringway._collectives.work import wait_quietly
 from ringway._core import methods
 from ringway._train import codecs
@@ -23,6 +24,7 @@ MOST_LAYERS = 256  # Of the stand-in for a model.
 _SMALLEST_PROBE, _LARGEST_PROBE = 2**16, 2**26  # Bytes.
 _PROBE_SECONDS = 0.1  # Long enough to hide a shaper's burst.
 _SMALL_MATRIX = (64, 64)
+_REPEATS = 7
 
 
 def link() -> Link:
@@ -72,42 +74,27 @@ def _stolen(buffer: Tensor) -> float:
     return seconds - count * (before + alone()) / 2
 
 
-def costs(
-    shapes: Sequence[tuple[int, ...]],
-    counts: tuple[int, int],
-    ways: Sequence[Way],
-    device: torch.device,
-) -> Costs:
-    """`shapes` stand for the model's gradients, and `counts` are of its parameters and buffers."""
-
-    def settled(work: Callable[[], object], times: int) -> float:
-        def run() -> None:
-            work()
-            if device.type != "cpu":
-                torch.accelerator.synchronize(device)
-
-        run()
-        return _typical(run, times, thread_time)
-
-    tiny = torch.zeros(1, device=device)
-    call = settled(lambda: wait_quietly(dist.all_reduce(tiny, async_op=True)), 30)
+def costs(errand: Errand, shapes: Sequence[tuple[int, ...]], device: torch.device) -> Costs:
+    """`shapes` stand for the model's gradients."""
     source = torch.randn(sum(map(math.prod, [*shapes, _SMALL_MATRIX])), device=device)
-    target = torch.empty_like(source)
-    copying = settled(lambda: target.copy_(source), 5)
-    staging = settled(lambda: target.copy_(source.cpu()), 3) if device.type != "cpu" else 0.0
+    target, tiny = torch.empty_like(source), torch.zeros(1, device=device)
+    cold = _Cold(errand.footprint, device)
+    call = cold.time(lambda: wait_quietly(dist.all_reduce(tiny, async_op=True)), process_time)
+    copying = cold.time(lambda: target.copy_(source))
+    staging = cold.time(lambda: target.copy_(source.cpu())) if device.type != "cpu" else 0.0
 
     def price(name: str) -> Price:
-        small = settled(_averaging(name, [_SMALL_MATRIX], source), 10)
-        large = settled(_averaging(name, shapes, source), 5) - copying
-        each = max(0.0, large - small) / len(source)
-        return Price(fixed=max(0.0, small - call), each=each)
+        small = cold.time(_averaging(name, [_SMALL_MATRIX], source))
+        large = cold.time(_averaging(name, shapes, source)) - copying
+        return Price(fixed=max(0.0, small - call), each=max(0.0, large - small) / len(source))
 
     def upkeep(overlap: str) -> float:
-        return settled(_stepping(overlap, *counts, device), 15) * max(1, counts[0] / MOST_LAYERS)
+        seconds = cold.time(_stepping(overlap, *errand.counts, device))
+        return seconds * max(1, errand.counts[0] / MOST_LAYERS)
 
     bare = upkeep("")
-    overlaps = dict.fromkeys(way.overlap for way in ways)
-    names = dict.fromkeys(way.compression for way in ways if way.compression != "none")
+    overlaps = dict.fromkeys(way.overlap for way in errand.ways)
+    names = dict.fromkeys(way.compression for way in errand.ways if way.compression != "none")
     return Costs(
         copying=copying / source.nbytes,
         staging=staging / source.nbytes,
@@ -115,6 +102,29 @@ def costs(
         upkeep={overlap: max(0.0, upkeep(overlap) - bare - call) for overlap in overlaps},
         codecs={name: price(name) for name in names},
     )
+
+
+class _Cold:
+    """Times work as a step finds it: with the processor's caches full of other things."""
+
+    def __init__(self, footprint: int, device: torch.device) -> None:
+        self._ballast = torch.zeros(min(footprint, _LARGEST_PROBE) // 4)
+        self._device = device
+
+    def time(self, work: Callable[[], object], clock: Callable[[], float] = thread_time) -> float:
+        """By a clock of CPU time, which leaves out the link."""
+
+        def run() -> None:
+            work()
+            if self._device.type != "cpu":
+                torch.accelerator.synchronize(self._device)
+
+        def disturb() -> None:
+            self._ballast.add_(1)
+            dist.barrier()
+
+        run()
+        return _typical(run, _REPEATS, clock, disturb)
 
 
 def _averaging(name: str, shapes: Sequence[tuple[int, ...]], source: Tensor) -> Callable[[], None]:
@@ -146,12 +156,16 @@ def _stepping(
 
 
 def _typical(
-    work: Callable[[], object], times: int, clock: Callable[[], float] = perf_counter
+    work: Callable[[], object],
+    times: int,
+    clock: Callable[[], float] = perf_counter,
+    before: Callable[[], object] = lambda: None,
 ) -> float:
     """The median on the slowest rank."""
     dist.barrier()
     seconds = []
     for _ in range(times):
+        before()
         start = clock()
         work()
         seconds.append(clock() - start)

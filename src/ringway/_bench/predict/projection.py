@@ -20,6 +20,7 @@ SWITCH_LATENCY = 50e-6  # Assumed for cards, cables and a switch, which loopback
 
 OVERLAPS = (catalog.DDP, "backward", "full")
 CODECS = ("none", "bf16", "int8", "powersgd:4")  # The mildest first.
+UNEXCHANGED = Way(overlap=catalog.FLOOR)  # Shows if the machine's own speed has changed.
 _CLOSE = 1.05  # A simpler or milder way wins unless another is faster by more.
 
 Placement = Literal["separate machines", "this machine", "the hosts"]
@@ -71,6 +72,9 @@ class Row:
         """Batches a second."""
         return self.workers / self.steps[way].seconds
 
+    def seconds(self, way: Way) -> float:
+        return self.steps[self.exact].compute if way == UNEXCHANGED else self.steps[way].seconds
+
     def _best(self, ways: list[Way]) -> Way:
         least = min(self.steps[way].seconds for way in ways)
         return next(way for way in ways if self.steps[way].seconds <= least * _CLOSE)
@@ -81,6 +85,7 @@ class Table:
     placement: Placement
     alone: Row  # One machine, against which the rows are set.
     rows: list[Row]
+    beyond: list[Row] = field(default_factory=list)  # On faster links than were asked about.
 
     def speed_up(self, row: Row, way: Way) -> float:
         return row.throughput(way) / self.alone.throughput(self.alone.exact)
@@ -114,8 +119,11 @@ class Projector:
             found = self._steps(profile, Cluster(machines * ranks, machines, ranks, link))
             return Row(machines * ranks, machines, bandwidth if machines > 1 else None, found)
 
-        rows = [row(count, bandwidth) for bandwidth in bandwidths for count in counts if count > 1]
-        return Table("separate machines", row(1, 1), rows)
+        def rows(rates: Iterable[int]) -> list[Row]:
+            return [row(count, rate) for rate in rates for count in counts if count > 1]
+
+        faster = sorted(rate for rate in BANDWIDTHS if rate > max(bandwidths))
+        return Table("separate machines", row(1, 1), rows(bandwidths), rows(faster))
 
     def shared(
         self, profile: Profile, workers: int, bandwidth: int | None, shaped: Link | None

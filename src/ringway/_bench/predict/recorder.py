@@ -22,7 +22,7 @@ from ringway._bench.predict.figures import Gradient, Model, Profile
 from ringway._core.cores import usable_cores
 from ringway._core.errors import UsageError
 
-MOST_STEPS, FEWEST_STEPS, SECONDS = 100, 6, 3.0
+MOST_STEPS, FEWEST_STEPS, SECONDS = 200, 6, 3.0
 _MOST_PASSES = 1024  # Backward, in one step.
 _PAUSE = 3  # A step that takes so many times the median held something else, such as an evaluation.
 

@@ -10,7 +10,7 @@ from ringway._bench.plan import Way
 from ringway._bench.predict import answers
 from ringway._bench.predict.answers import spelt, times
 from ringway._bench.predict.figures import Gradient, Profile, Timed
-from ringway._bench.predict.projection import Projection, Row, Table
+from ringway._bench.predict.projection import UNEXCHANGED, Projection, Row, Table
 from ringway._bench.predict.steps import slowdown
 from ringway._bench.tables import aligned, plural
 from ringway._core.units import format_bandwidth, format_size
@@ -129,7 +129,7 @@ def _table(projection: Projection, table: Table) -> Iterator[str]:
 
 
 def error(row: Row, timed: Timed) -> float:
-    return row.steps[timed.way].seconds / timed.seconds - 1
+    return row.seconds(timed.way) / timed.seconds - 1
 
 
 def _verified(table: Table) -> Iterator[str]:
@@ -139,11 +139,12 @@ def _verified(table: Table) -> Iterator[str]:
     ]
     checks = [(row, timed) for row in table.rows for timed in row.measured]
     for row, timed in checks:
-        figures = _ms(row.steps[timed.way].seconds), _ms(timed.seconds), str(timed.steps)
+        figures = _ms(row.seconds(timed.way)), _ms(timed.seconds), str(timed.steps)
         shares = f"{timed.stolen:.0%}", f"{error(row, timed):+.1%}"
         cells.append([_link(row), str(row.workers), spelt(timed.way), *figures, *shares])
     yield from aligned(cells)
-    yield f"The largest error is {max(abs(error(*check)) for check in checks):.1%}."
+    largest = max(abs(error(row, timed)) for row, timed in checks if timed.way != UNEXCHANGED)
+    yield f"The largest error of a step with an exchange is {largest:.1%}."
 
 
 def _measured(projection: Projection) -> Iterator[str]:

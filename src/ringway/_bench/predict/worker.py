@@ -134,7 +134,7 @@ def _probe(errand: Errand) -> None:
     if errand.ways:
         most = min(max(int(link.rate * _SAMPLE_SECONDS), _SMALLEST_SAMPLE), _LARGEST_SAMPLE)
         own = device(None if settings.devices() else errand.device)
-        found.append(probes.costs(_cut(errand.shapes, most), errand.counts, errand.ways, own))
+        found.append(probes.costs(errand, _cut(errand.shapes, most), own))
     for figure in found if dist.get_rank() == 0 else ():
         figures.emit(figure)
 
