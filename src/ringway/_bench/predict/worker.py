@@ -52,7 +52,7 @@ class _Trainer:
 
     def __init__(self, run: Run, way: Way | None) -> None:
         self._run = run = copy.copy(run)
-        model, group = run.task.model().to(run.task.device), dist.group.WORLD
+        model, group = run.task.model().to(run.task.device).train(), dist.group.WORLD
         assert group is not None
         parts = model, run.task.optimizer(model, run.scale), group
         run.learner = learners.make(way, *parts) if way else learners.Learner(*parts)
