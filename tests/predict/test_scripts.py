@@ -37,7 +37,7 @@ def write(launcher, *pieces):
 
 
 def predict(launcher, *arguments):
-    done = launcher.run("--predict", "--json", *arguments)
+    done = launcher.finish(launcher.start("--predict", "--json", *arguments), patience=240)
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     assert not launcher.survivors()
     rows = [json.loads(line) for line in done.stdout.splitlines()]
@@ -59,7 +59,8 @@ def files(launcher):
 
 @pytest.mark.slow
 def test_a_plain_script_is_stopped_and_told_that_one_machine_is_best(launcher):
-    done = launcher.run("--predict", write(launcher, "print('hello')", FOREVER))
+    script = write(launcher, "print('hello')", FOREVER)
+    done = launcher.finish(launcher.start("--predict", script), patience=240)
     assert done.returncode == 0, done.stderr
     heading, _, answer, *_ = done.stdout.splitlines()
     assert heading.startswith("PROJECTION for script.py at batch 7")

@@ -37,12 +37,13 @@ BYTES = 4 * (201 * 500 + 501)
 def predict(launcher, flags):
     (launcher.directory / "mine.py").write_text(TASK)
     arguments = ["mine.py", "--predict", "--json", "--results", "results", *flags.split()]
-    done = launcher.run(*arguments, command="bench")
+    done = launcher.finish(launcher.start(*arguments, command="bench"), patience=240)
     assert done.returncode == 0, done.stderr
     assert not (launcher.directory / "results").exists() and not launcher.survivors()
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+@pytest.mark.slow
 def test_a_task_is_projected_at_the_flags_settings_and_nothing_is_stored(launcher):
     flags = "--workers 16,1024 --bandwidth 10mbit --batch 5 --overlap none --compression int8"
     alone, *rows = predict(launcher, flags)
