@@ -111,7 +111,9 @@ def bench(
     ] = False,
     data_dir: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Look here first for the data set.", rich_help_panel=_TASKS),
+        Option(
+            metavar="DIR", help="The data set's folder, or a LIBSVM file.", rich_help_panel=_TASKS
+        ),
     ] = None,
     light: Annotated[
         bool,
