@@ -78,7 +78,7 @@ def _version(package: str, run: Record) -> str:
 
 # Each of the first kind is named wherever it varies. The others mostly follow from those.
 _LEADING: dict[str, Callable[[Record], str]] = {
-    "way": lambda run: label(run.backend, run),
+    "way": lambda run: "no backend" if run.backend == "none" else label(run.backend, run),
     "workers": lambda run: plural(run.workers, "worker"),
     "links": lambda run: format_bandwidth(run.bandwidth) if run.bandwidth else "unshaped",
     "hosts": lambda run: plural(len(run.hosts), "host") if run.hosts else "",
