@@ -40,6 +40,8 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: system-packages lint
+	@# Or with PYTHONDONTWRITEBYTECODE, each of hundreds of processes would compile the source.
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest $(PARALLEL) -m 'not slow'
 
 test-all: system-packages cluster-tools model lint
