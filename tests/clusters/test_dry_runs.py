@@ -216,6 +216,12 @@ def test_refusals(submit, words, message):
         submit(scheduler, "--dry-run", *rest)
 
 
+def test_a_patch_past_the_limit_is_refused(submit, desk):
+    (desk.directory / "big.yaml").write_text(f"metadata: {{annotations: {{a: {'x' * 200_000}}}}}")
+    with pytest.raises(UsageError, match="over 64 KiB"):
+        submit(KUBERNETES, "--dry-run", "--patch=big.yaml", "train.py")
+
+
 @pytest.mark.parametrize(("scheduler", "tool"), [(["slurm"], "sbatch"), (KUBERNETES, "kubectl")])
 def test_a_missing_tool_is_named(desk, scheduler, tool):
     done = desk.submit(*scheduler, desk.script(""), env={"PATH": str(desk.directory)})

@@ -45,6 +45,13 @@ def test_a_verdict_is_shown_once_and_nothing_else_is_lost():
     assert list(following.without_echoes(lines)) == [loss, loss, *verdict, loss, other]
 
 
+def test_a_volumes_other_files_stay_out_of_the_log(tmp_path, capfdbinary, monkeypatch):
+    monkeypatch.setenv(settings.SCHEDULER, "kubernetes")
+    (tmp_path / "settings.json").write_text('{"password": "hunter2"}')
+    Echo(tmp_path).finish()
+    assert capfdbinary.readouterr().out == b""
+
+
 def test_records_survive_a_log_that_has_lost_its_start(tmp_path, capfdbinary, monkeypatch):
     monkeypatch.setenv(settings.SCHEDULER, "kubernetes")
     echo = Echo(STORED)

@@ -70,7 +70,8 @@ def test_srun_must_end_the_tasks_that_wait_for_one_that_never_started_mpi(slurm_
 def test_slurm_gets_what_was_asked_for(slurm_cluster, login):
     comment = """it's "50%" \\ $HOME # --nodes=3"""
     flags = ["-N2", "--gpus=2", "--cpus=3", "--memory=1GiB", "--time=90s", "-p", "closed"]
-    job = login.ok("slurm", *flags, f"--sbatch=comment={comment}", login.script("")).strip()
+    flags += [f"--sbatch=comment={comment}", login.script("")]
+    job = login.ok("slurm", *flags, env={"SBATCH_TIMELIMIT": "9"}).strip()
     number = login.await_state(job, "pending", "PartitionDown")["id"]
     shown = slurm_cluster.run("scontrol", "show", "job", number).stdout
     for part in ("NumNodes=2", "CPUs/Task=3", "MinMemoryNode=1G", "TimeLimit=00:02:00", "gpu:2"):

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from ringway._bench import records
 from ringway._core import settings
+from ringway._core.errors import UsageError
 from ringway._launch.console import say
 
 _MARK = b"ringway-record "
@@ -47,7 +48,8 @@ class Echo:
     def new_records(self) -> None:
         for path in sorted(set(self._folder.glob("*.json") if _in_a_pod() else ()) - self._printed):
             self._printed.add(path)
-            with contextlib.suppress(OSError, ValueError):  # A volume may hold other files.
+            with contextlib.suppress(OSError, UsageError):
+                records.load(path)  # A volume may hold other files, which must stay out of a log.
                 self.write(_line(path))
 
     def finish(self) -> None:
@@ -62,6 +64,7 @@ class Collector:
     def __init__(self, results: Path | None) -> None:
         """With no folder, they are only left out."""
         self.stored: set[Path] = set()
+        self.left_out = 0
         self._results = results
 
     def sift(self, lines: Iterable[bytes]) -> Iterator[bytes]:
@@ -80,6 +83,7 @@ class Collector:
         try:
             self.stored.add(records.save(records.Record.model_validate_json(text), results))
         except ValidationError as error:
+            self.left_out += 1
             first = error.errors()[0]
             cause = ": ".join([*map(str, first["loc"]), first["msg"]])
             say(f"left out a record that this release cannot read ({cause})")

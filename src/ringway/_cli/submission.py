@@ -202,9 +202,10 @@ class Submission:
         request = self._request(self._subject, records.folder(self._results).absolute(), env)
         named = {"partition": flags.partition, "account": flags.account}
         options = [f"{option}={value}" for option, value in named.items() if value]
+        options += flags.sbatch or []
         python = os.path.expanduser(flags.python or sys.executable)  # noqa: PTH111  May be a name.
-        script = batch.script(request, python, [*options, *(flags.sbatch or [])])
-        return script, lambda: slurm.submit(request, script)
+        script = batch.script(request, python, options)
+        return script, lambda: slurm.submit(request, script, options)
 
     def for_kubernetes(self) -> tuple[bytes, Callable[[], Ticket]]:
         """The manifests, and what submits them."""

@@ -132,8 +132,12 @@ def delete(
         state = following.job_of(ticket).state()
         if not state.ended:
             raise UsageError(f"{ticket.name} is {state.phase}; cancel it first")
-        if ticket.scheduler != "slurm" and state.phase != "unknown":
-            _fetch(ticket, None)
+        if ticket.scheduler != "slurm" and state.phase != "unknown" and not _fetch(ticket, None):
+            raise UsageError(
+                f"{ticket.name} stays, since its log has the only copy of what was left out; "
+                "fetch it with the release that its image has, or give it up with "
+                f"`kubectl delete job {ticket.name}`, and try again"
+            )
         following.job_of(ticket).delete()
     tickets.forget(ticket)
     say(f"deleted {ticket.name}")
@@ -143,7 +147,8 @@ def _results(ticket: "Ticket") -> Path:
     return Path(os.fsdecode(ticket.results))
 
 
-def _fetch(ticket: "Ticket", results: Path | None) -> None:
+def _fetch(ticket: "Ticket", results: Path | None) -> bool:
+    """Whether it could read them all."""
     from ringway._bench.echoes import Collector
     from ringway._launch.schedulers import following
 
@@ -151,6 +156,7 @@ def _fetch(ticket: "Ticket", results: Path | None) -> None:
     if ticket.scheduler != "slurm":
         deque(collector.sift(following.job_of(ticket).lines(None)), 0)
     _say_where(ticket, results, len(collector.stored))
+    return not collector.left_out
 
 
 def _say_where(ticket: "Ticket", results: Path, count: int) -> None:

@@ -40,10 +40,9 @@ def log_pattern(request: Request) -> str:
 
 
 def script(request: Request, python: str, options: Sequence[str]) -> bytes:
-    directives = _defaults(request, {_split(option)[0] for option in options})
     lines = [
         "#!/bin/sh",
-        *(f"#SBATCH {_directive(option)}" for option in (*directives, *options)),
+        *(f"#SBATCH {_directive(*option)}" for option in _options(request, options)),
         "",
         f"cd {shlex.quote(str(Path.cwd()))} || exit",
         *_variables(request),
@@ -56,6 +55,17 @@ def script(request: Request, python: str, options: Sequence[str]) -> bytes:
     ]
     # sbatch refuses a script that has \r\n. One can only be within a user's text, in single quotes.
     return os.fsencode("\n".join(lines).replace("\r\n", "\r''\n") + "\n")
+
+
+def flags(request: Request, options: Sequence[str]) -> list[str]:
+    """The script's directives again: SBATCH_* variables outrank those, but not the command line."""
+    named = [("export", "ALL"), *_options(request, options), ("error", log_pattern(request))]
+    return [f"--{name}" if value is None else f"--{name}={value}" for name, value in named]
+
+
+def _options(request: Request, options: Sequence[str]) -> list[tuple[str, str | None]]:
+    given = list(map(_split, options))
+    return [*map(_split, _defaults(request, {name for name, _ in given})), *given]
 
 
 def _defaults(request: Request, given: set[str]) -> Iterator[str]:
@@ -89,9 +99,8 @@ def _split(option: str) -> tuple[str, str | None]:
     return match[1], match[2]
 
 
-def _directive(option: str) -> str:
+def _directive(name: str, value: str | None) -> str:
     """No shell reads these lines. sbatch has quotes and backslashes of its own."""
-    name, value = _split(option)
     if value is not None and not re.fullmatch(r"[\w@%+=:,./-]+", value, re.ASCII):
         value = '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
     return f"--{name}" if value is None else f"--{name}={value}"

@@ -85,7 +85,9 @@ class KubernetesJob:
         if "Complete" in met:
             return State("succeeded", status=0)
         running = any(pod.started and not pod.ended for pod in pods)
-        if _CANCELLED in job["metadata"].get("annotations", {}) and not running:
+        # Without its deadline, as after a `cancel` that was cut short, pods may yet start.
+        over = "Failed" in met or job["spec"].get("activeDeadlineSeconds") == 1
+        if _CANCELLED in job["metadata"].get("annotations", {}) and over and not running:
             return State("cancelled")
         troubles = [f"pod {pod.index}: {pod.trouble}" for pod in pods if pod.trouble]
         if "Failed" in met:
@@ -227,7 +229,9 @@ class _Stream:
                 stamp, text = _stamped(line)
                 at = (stamp, at[1] + 1 if stamp == at[0] else 1)
                 new = new or at > self._last  # The stamps of stdout and stderr may cross.
-                if new and (pod_has_ended or line.endswith(b"\n")):
+                if not line.endswith(b"\n") and (not pod_has_ended or process.wait()):
+                    break  # It will come again, whole.
+                if new:
                     self._last = at
                     self._heard.put(text)
         self.whole = pod_has_ended and not process.returncode

@@ -28,7 +28,7 @@ _CODE = "/ringway-code"
 _UNPACK = (
     f'tar -xzf {_CODE}/code.tar.gz -C {WORKSPACE} && mkdir -p "$1" && cd "$1" && shift && exec "$@"'
 )
-_LARGEST_PATCH = 1 << 20
+_LARGEST_PATCH = 1 << 16  # It is one argument of kubectl's.
 
 
 class Volume(NamedTuple):
@@ -183,15 +183,17 @@ def _resources(request: Request, pods: Pods) -> Manifest:
 def _patched(job: Manifest, path: Path) -> Manifest:
     """kubectl knows how each list of a Job is merged. It needs no cluster for that."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open("rb") as file:
             text = file.read(_LARGEST_PATCH + 1)
-        patch = yaml.safe_load(text) if len(text) <= _LARGEST_PATCH else None
-    except (OSError, UnicodeError, yaml.YAMLError) as error:
+        if len(text) > _LARGEST_PATCH:
+            raise UsageError(f"--patch {path} is over 64 KiB, which is the limit for a patch")
+        patch = yaml.safe_load(text)
+    except (OSError, yaml.YAMLError) as error:
         raise UsageError(f"cannot read --patch {path}: {error}") from None
     if not isinstance(patch, dict) or not patch.keys() & {"metadata", "spec"}:
         raise UsageError(f"--patch {path} must be part of a Job, with `metadata` or `spec` on top")
     local = ["kubectl", "patch", "--local", "--filename=-", "--output=json"]
-    command = [*local, f"--patch={json.dumps(patch, default=str)}"]
+    command = [*local, f"--patch={json.dumps(patch, default=str, ensure_ascii=False)}"]
     patched: Manifest = json.loads(
         tools.ask(command, f"apply {path}", json.dumps(job).encode()).stdout
     )

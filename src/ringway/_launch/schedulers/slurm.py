@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from ringway._core.errors import UsageError
@@ -29,13 +29,11 @@ _CAUSES = {"TIME LIMIT": "TIMEOUT", "NODE FAILURE": "NODE_FAIL", "PREEMPTION": "
 _TAIL = 1 << 20
 
 
-def submit(request: Request, script: bytes) -> Ticket:
+def submit(request: Request, script: bytes, options: Sequence[str]) -> Ticket:
     if not os.access(Path.cwd(), os.W_OK):
         raise UsageError(f"the job's log goes to {Path.cwd()}, which cannot be written")
-    # SBATCH_* variables outrank the script, and only the command line outranks them.
-    log = batch.log_pattern(request)
-    ours = [f"--job-name={request.name}", f"--output={log}", f"--error={log}"]
-    done = tools.ask(["sbatch", "--parsable", *ours], "submit the job", script)
+    command = ["sbatch", "--parsable", *batch.flags(request, options)]
+    done = tools.ask(command, "submit the job", script)
     if done.stderr.strip():
         say(f"sbatch says:\n{tools.quoted(done.stderr)}")
     # A site's wrapper may print more.
@@ -58,10 +56,14 @@ class SlurmJob:
         self._which = [f"--name={ticket.name}", f"--user={os.getuid()}"]
         self._which += [f"--clusters={ticket.cluster}"] * bool(ticket.cluster)
 
+    def _ask(self, purpose: str, *command: str) -> str:
+        """A filter of the user's, such as SQUEUE_PARTITION, would hide the job or spare it."""
+        env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
+        return tools.ask([*command, *self._which], purpose, env=env).stdout.decode(errors="replace")
+
     def state(self) -> State:
-        fields = "--Format=State:|,exit_code:|,ReasonList:|"
-        command = ["squeue", "--all", "--noheader", "--states=all", fields, *self._which]
-        said = tools.ask(command, "tell the job's state").stdout.decode(errors="replace")
+        flags = ["--all", "--noheader", "--states=all", "--Format=State:|,exit_code:|,ReasonList:|"]
+        said = self._ask("tell the job's state", "squeue", *flags)
         if found := re.search(r"^(\w+)\|([0-9]+)\|(.*)\|", said, re.M):
             if found[1] == "FAILED" and not self._log.exists():
                 return State("failed", f"it left no log; do the nodes have {self._log.parent}?")
@@ -100,7 +102,7 @@ class SlurmJob:
             time.sleep(0.2)
 
     def cancel(self) -> None:
-        tools.ask(["scancel", *self._which], "cancel the job")
+        self._ask("cancel the job", "scancel")
 
     def delete(self) -> None:
         """Slurm does that by itself, and the log is the user's."""

@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ringway._core.errors import UsageError
 
@@ -19,13 +19,13 @@ def require(program: str) -> str:
 
 
 def ask(
-    command: Sequence[str], purpose: str, stdin: bytes = b""
+    command: Sequence[str], purpose: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[bytes]:
     """Raise UsageError, with the program's own words, unless it succeeds."""
     program, *args = command
     try:
         done = subprocess.run(
-            [require(program), *args], input=stdin, capture_output=True, timeout=_SECONDS
+            [require(program), *args], input=stdin, env=env, capture_output=True, timeout=_SECONDS
         )
     except subprocess.TimeoutExpired:
         raise UsageError(f"{program} did not {purpose} within {_SECONDS} s") from None
