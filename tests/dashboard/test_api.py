@@ -186,6 +186,11 @@ def test_a_bad_order_starts_nothing(served, order, detail):
     assert served.api.get("/api/sweeps").json() == before
 
 
+def test_a_body_in_chunks_cannot_pass_the_limit(served):
+    answer = served.api.post("/api/sweeps", content=iter([b" " * 70_000, b"{}"]))
+    assert (answer.status_code, "Content-Length" in answer.text) == (411, True)
+
+
 def test_an_order_becomes_flags():
     order = Order(benchmark="Fashion_MNIST", workers=[1, 2], light=True, seed=0, name="--json")
     assert order.arguments(Path("data")) == [

@@ -49,6 +49,8 @@ class Door:
             # Another site's page can have a browser send the cookie, but not this header.
             if request.method not in ("GET", "HEAD") and "x-requested-with" not in request.headers:
                 return _refused(403, "a change needs the token, and not the cookie alone")
+        if "transfer-encoding" in request.headers:
+            return _refused(411, "a request must give its Content-Length")
         if int(request.headers.get("content-length", 0)) > LARGEST_REQUEST:
             return _refused(413, f"a request may have {LARGEST_REQUEST:,} bytes")
         return None
