@@ -15,10 +15,9 @@ def answer(projection: Projection) -> list[str]:
     tables = {table.placement: table for table in projection.tables if table.rows}
     if (general := tables.get("separate machines")) is None:
         return []
-    if hosts := tables.get("the hosts"):
-        rows = [row for row in hosts.rows if row.bandwidth]
-        lines = _machines(hosts, rows, "these hosts") if rows else []
-        return [*lines, _network(general, rows[-1].machines if rows else 2)]
+    hosts = tables.get("the hosts")
+    if hosts and (rows := [row for row in hosts.rows if row.bandwidth]):
+        return [*_machines(hosts, rows, "these hosts"), _network(general, rows[-1].machines)]
     rows = _at(general, general.rows[0].bandwidth)
     return [*_machines(general, rows, "more machines"), _network(general, None)]
 
@@ -80,7 +79,10 @@ def _machines(table: Table, rows: list[Row], what: str) -> list[str]:
         if gaining and gaining[0] is not first:
             gain = times(table.speed_up(gaining[0], gaining[0].exact))
             claim += f", and {gaining[0].machines:,} only {gain}"
-        lines = [f"{question} No, one machine{name} is best: {claim}."]
+        verdict = f"No, one machine{name} is best"
+        if table.speed_up(first, first.exact) > 1:
+            verdict = f"Hardly, so stay on one machine{name}"
+        lines = [f"{question} {verdict}: {claim}."]
     lossy = worthwhile(table, rows, _any)
     to_beat = LEAST_GAIN * table.speed_up(best, best.exact) if best else 0
     if lossy and lossy.lossy and table.speed_up(lossy, lossy.lossy) > to_beat:
