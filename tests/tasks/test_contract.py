@@ -2,12 +2,14 @@
 
 import math
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from support.tasks import Solo, cifar_bytes, idx_bytes, libsvm_text, shades, shrink
+from support.texts import corpus_files, parallel_files
 from torch.utils._pytree import tree_leaves
 
 from ringway._bench import catalog
@@ -39,6 +41,10 @@ TINY = {
     "fashion-mnist-resnet20": idx_files,
     "cifar10-resnet20": cifar_files,
     "logistic-regression": libsvm_file,
+    "ptb-lstm": corpus_files,
+    "wikitext2-lstm": corpus_files,
+    **{name: partial(corpus_files, lines=12) for name in catalog.TASKS if "word2vec" in name},
+    "multi30k-transformer": partial(parallel_files, lines=8),
 }
 
 

@@ -15,6 +15,13 @@ TASKS = {
     "fashion-mnist-resnet20": "resnet",
     "cifar10-resnet20": "resnet",
     "logistic-regression": "logistic",
+    "ptb-lstm": "language",
+    "wikitext2-lstm": "language",
+    "word2vec": "word2vec",
+    "word2vec-cbow": "word2vec",
+    "word2vec-hs": "word2vec",
+    "word2vec-cbow-hs": "word2vec",
+    "multi30k-transformer": "translation",
 }
 DDP_STEP = "ddp-step"
 OVERLAP = "overlap"
@@ -71,6 +78,11 @@ _ALIASES = {
     **dict.fromkeys(("resnet20", "cifar10", "resnet20cifar10"), "cifar10-resnet20"),
     "resnet20fashionmnist": "fashion-mnist-resnet20",
     **dict.fromkeys(("epsilon", "libsvm", "logistic", "logreg"), "logistic-regression"),
+    **dict.fromkeys(("ptb", "penntreebank", "lstm"), "ptb-lstm"),
+    **dict.fromkeys(("wikitext2", "wikitext"), "wikitext2-lstm"),
+    **dict.fromkeys(("skipgram", "word2vecskipgram"), "word2vec"),
+    "cbow": "word2vec-cbow",
+    **dict.fromkeys(("multi30k", "translation"), "multi30k-transformer"),
     "mpi": "mpi4py",
     "float": "float32",
     "fp32": "float32",
