@@ -97,6 +97,7 @@ def test_a_loop_is_timed_by_layer_and_nothing_of_it_runs_on(launcher):
         "torch.save(model.state_dict(), open('best.pt', 'wb'))",
         "torch.save(model.state_dict(), 'no-suffix')",
         "os.makedirs('checkpoint-5')",
+        "os.remove('best.pt')",
         "import ringway; ringway.Checkpointer('state', model=model).save(5)",
     ],
 )
@@ -224,3 +225,12 @@ def test_hosts_are_measured_on_their_own_links(tmp_path):
     assert [row["hosts"] for row in ours[1:]] == [["alpha", "beta"], list(lab.NAMES)]
     assert 0 < ours[-1]["bandwidth"] < 1.2e8
     assert "No, one machine" in rows[0]["answer"][0]
+
+
+@pytest.mark.slow
+def test_a_trackers_run_is_not_stored(launcher):
+    loop = (
+        "import ringway\nwith ringway.Tracker('t', results='out'):\n    for _ in range(5): step()\n"
+    )
+    assert alone(launcher, write(launcher, loop))["spread"]
+    assert not list((launcher.directory / "out").iterdir())

@@ -81,7 +81,9 @@ class Display:
         if self._plan.recipe:
             self._runs += comparison
         for record in comparison:
-            if record.error:
+            if record.interrupted:
+                self.note(f"  {tables.label(record.backend, record)} was stopped")
+            elif record.error:
                 self.note(f"  {tables.label(record.backend, record)} failed: {record.error}")
             elif record.training:
                 result = record.verdict or task_tables.quality(record.quality, record.recipe)

@@ -1,8 +1,10 @@
 """Read a sweep from a TOML file, whose keys are the flags of `ringway bench`."""
 
+import contextlib
 import dataclasses
 import difflib
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
@@ -48,6 +50,17 @@ def expand(flags: Options) -> list[Options]:
         common = Options(**values | given)
         sweeps += [dataclasses.replace(common, benchmark=name) for name in _tasks(tasks, path)]
     return sweeps
+
+
+@contextlib.contextmanager
+def naming(flags: Options) -> Iterator[None]:
+    """An error speaks of a flag, where the user may have written a key."""
+    try:
+        yield
+    except UsageError as error:
+        if not is_one(flags.benchmark):
+            raise
+        raise UsageError(f"in the sweep {flags.benchmark}: {error}") from error
 
 
 def _parse(path: Path) -> dict[str, Any]:

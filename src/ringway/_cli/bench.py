@@ -273,7 +273,8 @@ def bench(
     with Display(as_json=as_json) as display:
         observer = display if feed is None else Feed(feed, display)
         sweeps = sweep_file.expand(options)
-        plans = [plan for sweep in sweeps for plan in make_plans(sweep, display.note, lab)]
+        with sweep_file.naming(options):
+            plans = [plan for sweep in sweeps for plan in make_plans(sweep, display.note, lab)]
         made = run_plans(plans, observer, folder, launch=lab.launch if lab else here, fresh=fresh)
     if any(record.status == "failed" for record in made):
         raise typer.Exit(1)

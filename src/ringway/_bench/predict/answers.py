@@ -9,6 +9,7 @@ from ringway._core.units import format_bandwidth
 
 LEAST_GAIN = 1.2  # Less is within a projection's error.
 LEAST_EFFICIENCY = 0.5
+_MOST_SURE = 8
 
 
 def answer(projection: Projection) -> list[str]:
@@ -72,13 +73,18 @@ def _machines(table: Table, rows: list[Row], what: str) -> list[str]:
         further = " Beyond that, each is less than half used." * (best is not rows[-1])
         claim = f"{_claim(table, best, best.exact)}, with {_means(best.exact)}"
         lines = [f"{question} Yes: {claim}.{further}"]
+        if best.machines > _MOST_SURE:
+            lines.append(
+                f"  That counts samples a second, at a batch {best.machines:,} times as large, "
+                "which may learn far less from each."
+            )
     else:
         first, name = rows[0], "".join(f" ({host})" for host in table.alone.hosts)
         claim = _claim(table, first, first.exact)
         gaining = [row for row in rows if table.speed_up(row, row.exact) >= LEAST_GAIN]
         if gaining and gaining[0] is not first:
             gain = times(table.speed_up(gaining[0], gaining[0].exact))
-            claim += f", and {gaining[0].machines:,} only {gain}"
+            claim += f", and {gaining[0].machines:,} only {gain}, with each less than half used"
         verdict = f"No, one machine{name} is best"
         if table.speed_up(first, first.exact) > 1:
             verdict = f"Hardly, so stay on one machine{name}"

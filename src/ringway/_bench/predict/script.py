@@ -8,16 +8,16 @@ The script imports torch when it likes, and only then is anything attached.
 import contextlib
 import functools
 import os
-import re
 import sys
 import threading
+import time
 from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ringway._bench import catalog
+from ringway._bench import catalog, records
 from ringway._bench.plan import Way
-from ringway._bench.predict import figures
+from ringway._bench.predict import figures, harm
 from ringway._core import methods, settings
 from ringway._core.errors import UsageError
 from ringway._guard import script
@@ -26,17 +26,15 @@ from ringway._unedited import imports
 if TYPE_CHECKING:
     from ringway._bench.predict.recorder import Recorder
 
-_WEIGHTS = re.compile(r"\.(pt|pth|ckpt|safetensors|distcp|bin|pkl|pickle|npz|h5|onnx|tar)$", re.I)
-_CHECKPOINTS = re.compile(r"checkpoint|ckpt", re.I)
-
 
 class _Probe:
     def __init__(self) -> None:
         self._recorder: Recorder | None = None
-        self._pid = os.getpid()
+        self._pid, self._born = os.getpid(), time.time()
         self._ending = threading.RLock()
 
     def run(self, target: list[str]) -> NoReturn:
+        records.save = lambda record, folder: folder  # A Tracker's would pass for a real run's.
         imports.after(
             {
                 "torch": self._attach,
@@ -100,10 +98,10 @@ class _Probe:
                 figures.emit(figure)
             os._exit(0)
 
-    def _before_saving(self) -> None:
+    def _before_saving(self, why: str = "came to save") -> None:
         """What is saved before any training is likely a cache that the script reads again."""
         if self._recorder and self._recorder.has_begun and os.getpid() == self._pid:
-            self._stop("came to save")
+            self._stop(why)
 
     def _guarding(self, *names: str) -> Callable[[Any], None]:
         def guarded(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -124,16 +122,8 @@ class _Probe:
         self._guarding("save")(module.Checkpointer)
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        """To open a file empties it, and to make a checkpoint's folder misleads a later resume."""
-        if event not in ("open", "os.mkdir") or isinstance(args[0], int):
-            return
-        name = os.path.basename(os.fsdecode(args[0]).rstrip(os.sep))  # noqa: PTH119
-        if event == "os.mkdir":
-            saving = _CHECKPOINTS.search(name)
-        else:
-            saving = args[2] & (os.O_WRONLY | os.O_RDWR) and _WEIGHTS.search(name)
-        if saving:
-            self._before_saving()
+        if event in harm.EVENTS and (path := harm.threatened(event, args, self._born)):
+            self._before_saving(f"came to write or remove {path}")
 
     def _adapt_ddp(self, kind: Any) -> None:
         """Have it run its module and no more."""

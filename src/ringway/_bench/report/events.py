@@ -15,6 +15,11 @@ MOST_ROWS = 40
 
 Labelled = list[tuple[str, Standing]]
 
+_VOID = (
+    "A score is void when too many of its runs missed or failed. If those were only trials, "
+    "delete their records or leave them out with --since."
+)
+
 
 def section(board: Board, price: Price | None, whole: Callable[[Record], Record]) -> Section:
     standings = board.standings[:MOST_ROWS]
@@ -24,6 +29,9 @@ def section(board: Board, price: Price | None, whole: Callable[[Record], Record]
     rows = [_row(name, each, price) for name, each in zip(names, standings, strict=True)]
     left_out = len(board.standings) - len(standings)
     note = f"Left out: {plural(left_out, 'slower setting')}, which filters or the CSV will show."
+    notes = [note] * bool(left_out)
+    if any(each.score.seconds is None and each.score.times for each in standings):
+        notes.append(_VOID)
     return Section(
         id=f"event-{board.id}",
         title=board.event.task,
@@ -31,7 +39,7 @@ def section(board: Board, price: Price | None, whole: Callable[[Record], Record]
         facts=[*recipe_facts(runs[0]), *words.in_common(runs)],
         flags=board.flags,
         lead=_lead(labelled),
-        tables=[table(rows, ("Setting", "Links"), note=note * bool(left_out))],
+        tables=[table(rows, ("Setting", "Links"), note=" ".join(notes))],
         charts=[chart for chart in _charts(board, labelled, price, whole) if chart],
     )
 
