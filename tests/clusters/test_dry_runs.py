@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 import yaml
@@ -238,3 +239,9 @@ def test_a_time_as_people_type_it(text):
 def test_any_script_gives_a_name_that_suits_a_service(script):
     name = new_name(None, script)
     assert re.fullmatch("[a-z][a-z0-9-]{,45}[a-z0-9]", name) and "--" not in name
+
+
+def test_a_task_is_not_queued_as_a_script(submit):
+    Path("mine.py").write_text("import ringway\nclass Mine(ringway.Task): ...")
+    with pytest.raises(UsageError, match="put `bench` before it"):
+        submit("slurm", "--dry-run", "mine.py")

@@ -162,7 +162,8 @@ def test_the_answer_for_a_model_that_mostly_communicates():
 
 
 def test_the_answer_for_a_model_that_mostly_computes():
-    machines, network = answer(30)
+    machines, caution, network = answer(30)
+    assert "a batch 1,024 times as large" in caution
     assert "Yes: 1,024 machines would train" in machines
     assert "? No: at 100 Gb/s" in network and network.endswith("the bottleneck is compute.")
 

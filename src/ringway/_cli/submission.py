@@ -108,6 +108,10 @@ class Submission:
                 f"the script {flags.script!r} does not exist; put -m before a module, "
                 "--no-python before another program, or `bench` before a benchmark"
             )
+        if _is_only_a_task(Path(flags.script)):
+            raise UsageError(
+                f"{flags.script} only defines a ringway.Task, so put `bench` before it"
+            )
         if not re.fullmatch("[0-9]{1,4}|cpu|gpu|xpu|auto", self._ranks or "1"):
             raise UsageError(
                 f"-n must be a number of ranks, or cpu, gpu, xpu or auto, not {self._ranks!r}"
@@ -254,3 +258,8 @@ class Submission:
         ticket.sweep, ticket.results = self._sweep, os.fsencode(results)
         tickets.save(ticket)
         return ticket
+
+
+def _is_only_a_task(path: Path) -> bool:
+    source = path.read_bytes() if path.suffix == ".py" and path.is_file() else b""
+    return b"(ringway.Task):" in source and b"__main__" not in source
