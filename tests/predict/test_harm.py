@@ -26,6 +26,7 @@ sys.addaudithook(hook)
         ("open('new', 'w'); os.replace('new', 'old/w.npy')", "old/w.npy"),
         ("pathlib.Path('old').rename('older')", "old"),
         ("open('new.pt', 'wb')", "new.pt"),
+        ("open('lock', 'w'); os.utime('lock', (0, 0)); open('lock', 'w'); os.remove('lock')", ""),
         ("open('old/w.npy', 'a'); open('old/w.npy'); open(os.devnull, 'w')", ""),
         ("open('new', 'w'); open('new', 'w'); tempfile.TemporaryDirectory().cleanup()", ""),
     ],

@@ -9,6 +9,9 @@ from pathlib import Path
 import pytest
 from support import lab, tools
 
+from ringway._bench.predict import figures, jobs
+from ringway._core.errors import UsageError
+
 SCRIPTS = Path(__file__).parent.parent / "frameworks" / "scripts"
 START = """
 import atexit, torch
@@ -96,6 +99,8 @@ def test_a_loop_is_timed_by_layer_and_nothing_of_it_runs_on(launcher):
         "torch.save(model.state_dict(), 'best.pt')",
         "torch.save(model.state_dict(), open('best.pt', 'wb'))",
         "torch.save(model.state_dict(), 'no-suffix')",
+        "torch.jit.trace(nn.ReLU(), torch.ones(1)).save('best.pt')",
+        "torch.export.save(torch.export.export(nn.ReLU(), (torch.ones(1),)), 'best.pt')",
         "os.makedirs('checkpoint-5')",
         "os.remove('best.pt')",
         "import ringway; ringway.Checkpointer('state', model=model).save(5)",
@@ -185,6 +190,16 @@ def test_a_script_that_never_trains_is_told_so(launcher):
 def test_a_script_of_one_step_is_told_so(launcher):
     done = launcher.run("--predict", write(launcher, "step()"))
     assert done.returncode == 2 and "it ended before its second step" in done.stderr
+
+
+def test_a_refusal_is_told_though_it_makes_another_rank_fail(capfd):
+    def start(on_line):
+        figures.emit(figures.Refusal(reason="it came to save"))
+        on_line(0, "stdout", capfd.readouterr().out)
+        return 1
+
+    with pytest.raises(UsageError, match="cannot project it: it came to save"):
+        jobs.profiles(jobs.collect(start), "it")
 
 
 def test_a_script_that_fails_by_itself_gets_the_usual_verdict(launcher):

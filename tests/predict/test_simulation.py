@@ -93,6 +93,18 @@ def test_full_hides_more_unless_the_loop_reads_its_gradients():
     assert step("full", 8, of=profile(defers=False)) == step("backward", 8)
 
 
+def test_full_that_cannot_defer_needs_only_its_own_costs():
+    costs = FREE.model_copy(update={"upkeep": {"full": 0.5}})
+    assert step("full", 0.8, of=profile(defers=False), costs=costs).seconds == approx(3.6, rel=1e-4)
+
+
+def test_a_sparse_gradient_is_gathered_from_every_other_rank():
+    table = Gradient(name="weight", shape=(10**6, 8), needed=0, ready=3, sparse=4 * MB)
+    sparse = profile().model_copy(update={"model": Model(gradients=[table])})
+    for overlap in OVERLAPS:
+        assert step(overlap, 1, workers=3, of=sparse).seconds == approx(4, rel=1e-4)
+
+
 def test_a_ring_sends_nearly_twice_the_bytes_and_its_hops_add_up():
     assert step("flat", 1, workers=16).seconds == approx(3 + 2 * 15 / 16)
     slow = step("flat", 1, workers=1024, latency=0.01)
@@ -166,6 +178,19 @@ def test_the_answer_for_a_model_that_mostly_computes():
     assert "a batch 1,024 times as large" in caution
     assert "Yes: 1,024 machines would train" in machines
     assert "? No: at 100 Gb/s" in network and network.endswith("the bottleneck is compute.")
+
+
+def test_one_machine_is_not_advised_against_many_that_are_far_faster():
+    table = projector().separate(profile(0.05), 1, [1024], BANDWIDTHS)
+    machines, *_ = answers.answer(Projection("it", profile(0.05), projector(), [table]))
+    assert "? Only in part: 1,024 machines would train 140x as fast as one, with each" in machines
+
+
+def test_a_codec_is_never_passed_off_as_an_overlap():
+    stale = Ways.around([Way(overlap="stale")], ["stale"])
+    link = Link(rate=1e9, latency=0, work=0)
+    (row,) = Projector(stale, link, FREE).separate(profile(), 1, [2], [10**7]).rows
+    assert (row.exact, row.lossy.compression) == (Way(overlap="stale"), "int8")
 
 
 def test_a_slow_host_makes_the_fast_one_alone_best():

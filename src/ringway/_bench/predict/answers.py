@@ -86,7 +86,9 @@ def _machines(table: Table, rows: list[Row], what: str) -> list[str]:
             gain = times(table.speed_up(gaining[0], gaining[0].exact))
             claim += f", and {gaining[0].machines:,} only {gain}, with each less than half used"
         verdict = f"No, one machine{name} is best"
-        if table.speed_up(first, first.exact) > 1:
+        if gaining and gaining[0] is first:
+            verdict, claim = "Only in part", f"{claim}, with each less than half used"
+        elif table.speed_up(first, first.exact) > 1:
             verdict = f"Hardly, so stay on one machine{name}"
         lines = [f"{question} {verdict}: {claim}."]
     lossy = worthwhile(table, rows, _any)

@@ -46,5 +46,7 @@ def _is_older(path: str, dir_fd: int | None, born: float) -> bool:
         facts = os.stat(path, dir_fd=dir_fd)
     except (OSError, ValueError):
         return False
+    if stat.S_ISREG(facts.st_mode) and not facts.st_size:  # Such as a cache's lock.
+        return False
     # A folder's time is that of its latest entry, so an old one may look new. Its files do not.
     return (stat.S_ISREG(facts.st_mode) or stat.S_ISDIR(facts.st_mode)) and facts.st_mtime < born

@@ -48,9 +48,12 @@ def collect(start: Callable[[runner.OnLine], int]) -> list[Figure]:
         else:
             note(f"[{rank}] {line.rstrip()}")
 
-    if status := start(on_line):
+    status = start(on_line)
+    by_rank = [figure for _, figure in sorted(found, key=lambda each: each[0])]
+    # A rank that refuses leaves the others in a collective, so their failure is not the cause.
+    if status and not of_kind(by_rank, figures.Refusal):
         raise SystemExit(status)  # The launcher has said why.
-    return [figure for _, figure in sorted(found, key=lambda each: each[0])]
+    return by_rank
 
 
 def of_kind(found: Sequence[Figure], kind: type[T]) -> list[T]:

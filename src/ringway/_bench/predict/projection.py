@@ -59,8 +59,9 @@ class Row:
 
     @property
     def exact(self) -> Way:
-        """The best way that changes no gradient, or the best of all if none was asked for."""
-        return self._best(list(filter(is_exact, self.steps)) or list(self.steps))
+        """The best way that changes no gradient, or else the best with no codec."""
+        plain = [way for way in self.steps if way.compression == "none"]
+        return self._best(list(filter(is_exact, plain)) or plain)
 
     @property
     def lossy(self) -> Way | None:

@@ -64,9 +64,9 @@ class _Probe:
 
         self._recorder = Recorder(self._on_step, self._refuse)
         self._adapt_ddp(torch.nn.parallel.DistributedDataParallel)
-        self._guarding("save")(torch)
-        self._guarding("save")(torch.serialization)
-        self._guarding("save")(torch.jit)
+        scripted = torch.jit.ScriptModule, torch.jit.RecursiveScriptModule
+        for owner in (torch, torch.serialization, torch.jit, torch.export, *scripted):
+            self._guarding("save")(owner)
         sys.addaudithook(self._audit)
 
     def _on_step(self) -> None:

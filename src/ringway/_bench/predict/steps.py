@@ -44,9 +44,11 @@ def project(profile: Profile, costs: Costs, cluster: Cluster, way: Way) -> Step:
     scale = crowding / slowdown(profile, profile.crowd) * _straggling(profile, cluster)
     if cluster.workers == 1:
         return Step(profile.seconds * scale, profile.seconds * scale)
-    network = Network(cluster.workers, cluster.links, cluster.link, costs, crowding)
     if way.overlap == "full" and not _can_cross(profile):
         way = way.model_copy(update={"overlap": "backward"})
+        upkeep = {"backward": costs.upkeep["full"]} | costs.upkeep  # It may not have been timed.
+        costs = costs.model_copy(update={"upkeep": upkeep})
+    network = Network(cluster.workers, cluster.links, cluster.link, costs, crowding)
     player = _Player(profile, network, way, scale, _theft(profile, cluster.crowd))
     for _ in range(_SETTLING_STEPS):
         player.step()
