@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -32,6 +33,7 @@ class _Probe:
         self._recorder: Recorder | None = None
         self._pid, self._born = os.getpid(), time.time()
         self._ending = threading.RLock()
+        self._folders: list[Path] = []  # Those that it has made while training.
 
     def run(self, target: list[str]) -> NoReturn:
         records.save = lambda record, folder: folder  # A Tracker's would pass for a real run's.
@@ -95,6 +97,9 @@ class _Probe:
                 for stream in (sys.stdout, sys.stderr):
                     with contextlib.suppress(Exception):
                         stream.flush()
+                for folder in reversed(self._folders):
+                    with contextlib.suppress(OSError):  # Only an empty one goes.
+                        folder.rmdir()
                 figures.emit(figure)
             os._exit(0)
 
@@ -124,6 +129,9 @@ class _Probe:
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event in harm.EVENTS and (path := harm.threatened(event, args, self._born)):
             self._before_saving(f"came to write or remove {path}")
+        elif event == "os.mkdir" and self._steps and args[2] == -1:  # Without a dir_fd.
+            folder = Path(os.fsdecode(args[0])).absolute()
+            self._folders += [] if folder.exists() else [folder]
 
     def _adapt_ddp(self, kind: Any) -> None:
         """Have it run its module and no more."""
