@@ -15,6 +15,7 @@ def test_the_digits_example_reaches_what_it_says():
     assert float(re.fullmatch(r"\[0\] accuracy (.*)%\n", output)[1]) > 95
 
 
+@pytest.mark.slow
 def test_the_parallelize_example_reaches_what_it_says():
     command = [BIN / "ringway", "run", "-n", "2", EXAMPLES / "parallelize_digits.py"]
     first, second = re.findall(r"accuracy (.*)%", subprocess.check_output(command, text=True))

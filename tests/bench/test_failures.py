@@ -21,6 +21,7 @@ def test_the_guard_ends_a_job_that_plain_mpi4py_leaves_hanging():
     assert 0 < records["ringway"].ending.verdict <= records["ringway"].seconds
 
 
+@pytest.mark.slow
 def test_the_cost_of_the_watch(tmp_path):
     command = [
         BIN / "ringway",

@@ -11,6 +11,7 @@ from ringway._bench.plan import Plan
 from ringway._bench.runner import make_job
 from ringway._launch.supervisor import run_job
 
+BACKENDS = (*catalog.TORCH_BACKENDS, "mpi4py", "tcp")
 QUICK = "--budget 0.02"
 # The bus factor at three ranks, and the size in bytes of five float32 elements a chunk.
 AT_THREE_RANKS = {
@@ -28,7 +29,7 @@ AT_THREE_RANKS = {
 
 def test_every_collective_is_right_on_every_backend(with_mpi):
     plan = Plan(
-        benchmark="allreduce", workers=3, backends=catalog.BACKENDS, counts=(5, 70_001), budget=0.01
+        benchmark="allreduce", workers=3, backends=BACKENDS, counts=(5, 70_001), budget=0.01
     )
     lines = []
     job = make_job(plan, [str(Path(__file__).with_name("every_collective.py"))])
@@ -36,7 +37,7 @@ def test_every_collective_is_right_on_every_backend(with_mpi):
 
     found = [record for event in map(events.parse, lines) if event for record in event.records]
     assert {(record.task, record.backend, record.timing.wrong) for record in found} == {
-        (name, backend, 0) for name in catalog.COLLECTIVES for backend in catalog.BACKENDS
+        (name, backend, 0) for name in catalog.COLLECTIVES for backend in BACKENDS
     }
     small = [record for record in found if record.traffic.count == 5]
     assert {record.task for record in small} == set(AT_THREE_RANKS)
@@ -69,6 +70,7 @@ def test_the_table_and_the_stored_records_agree(bench, with_mpi, tmp_path, monke
     assert wrong == "0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["tcp", "mpi"])
 def test_the_transport_reaches_ringway_and_mpi(bench, with_mpi, transport):
     done = bench(
@@ -88,6 +90,7 @@ def test_no_backend_gets_round_a_shaped_link(bench):
         assert record["traffic"]["busbw"] * 8 < 1.25 * 200e6
 
 
+@pytest.mark.slow
 def test_ddp_step(bench):
     ours, theirs = bench(f"ddp-step --json {QUICK}").records
     assert (ours["backend"], theirs["backend"]) == ("ringway", "gloo")
@@ -117,6 +120,7 @@ def test_a_backend_that_does_nothing_fails(bench, sabotage, arguments, fault, wr
     assert record["timing"]["wrong"] >= wrong
 
 
+@pytest.mark.slow
 def test_a_rank_that_raises_under_mpiexec_ends_the_job(bench, sabotage, with_mpi):
     sabotage("""
         def broadcast(*arguments, real=dist.broadcast, **options):

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from support.tools import slow
 from torch.nn.utils.rnn import pack_sequence
 from torch.utils.data import TensorDataset
 
@@ -188,9 +187,10 @@ def test_what_a_task_returns_is_checked(shared, write, fault, message):
         assert isinstance(error, UsageError) and message in str(error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "verdict"),
-    [("1 / 0", "ZeroDivisionError"), slow("os.kill(os.getpid(), 9)", "SIGKILL")],
+    [("1 / 0", "ZeroDivisionError"), ("os.kill(os.getpid(), 9)", "SIGKILL")],
 )
 def test_a_failed_run_keeps_its_verdict_and_its_curve(bench, write, fault, verdict):
     write(f"""

@@ -160,7 +160,8 @@ def test_writers_share_a_folder_and_a_reader_sees_only_whole_records(tmp_path):
     assert len(list(tmp_path.iterdir())) == 40
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, tools.slow(signal.SIGKILL)])
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_sweep_resumes(bench, tmp_path, ending):
     arguments = "barrier --workers 1,2 --backend gloo --budget 0.05 --results out --json"
     command = [tools.require("ringway"), "bench", *arguments.split()]

@@ -72,6 +72,7 @@ def test_compression_under_ddp_uses_the_hook(bench):
     assert half == pytest.approx(whole / 2, rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_missed_target_on_a_terminal():
     ours, theirs = pty.openpty()
     arguments = ["bench", "--backend", "gloo", "--workers", "1", "--epochs", "2", "--json"]
@@ -99,6 +100,7 @@ def test_a_missed_target_on_a_terminal():
     assert record["seconds"] == record["training"]["curve"][1]["seconds"]
 
 
+@pytest.mark.slow
 def test_a_sweep_goes_on_after_a_failed_run(bench, sabotage):
     sabotage("os.kill(os.getpid(), 9)")
     done = bench("digits --workers 1 --json", status=1)
@@ -128,6 +130,7 @@ def test_an_epoch_deals_out_every_sample_evenly(samples, workers):
     assert dealt.numel() - samples < 100 * workers
 
 
+@pytest.mark.slow
 def test_evaluation_scores_each_sample_once_on_uneven_shards_with_rank_0s_buffers(tmp_path):
     script = tmp_path / "evaluate.py"
     script.write_text(

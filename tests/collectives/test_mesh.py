@@ -15,6 +15,7 @@ from support.ranks import Ranks, join
 from support.tools import require
 
 from ringway import JobError
+from ringway._collectives.mesh.board import Board
 
 
 def total(rank):
@@ -157,3 +158,17 @@ def test_shared_memory_cannot_be_forced_across_hosts(lab):
     _, ranks = lab
     for error in ranks.attempt(meet, f"file://{ranks.folder}/d", {"RINGWAY_TRANSPORT": "shm"}):
         assert isinstance(error, JobError) and "cannot share memory" in str(error)
+
+
+def test_a_rank_that_awaits_callers_gives_up_once_the_store_is_gone(monkeypatch):
+    monkeypatch.setenv("RINGWAY_SILENCE", "2")
+    listener = socket.create_server(("127.0.0.1", 0))
+    where = listener.getsockname()
+    holder = dist.TCPStore(*where, None, True, master_listen_fd=listener.detach())
+    board = Board(dist.TCPStore(*where), 1, range(3), timeout=20)
+    del holder
+    with pytest.raises(JobError, match="holds the store went away"):
+        while True:
+            board.check([2])
+            time.sleep(0.05)
+    assert board.waited > 2

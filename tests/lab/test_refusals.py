@@ -68,6 +68,7 @@ def test_builds_of_pytorch_may_differ(lab, desk, tmp_path, release, noted):
     assert (done.returncode, "2.1 on beta" in done.stderr, bool(done.stderr)) == (0, noted, noted)
 
 
+@pytest.mark.slow
 def test_code_is_compared_as_far_as_the_script_imports(lab, desk):
     script = desk.script("import model")
     (desk.directory / "model.py").write_text("WIDTH = 1\n")

@@ -135,6 +135,7 @@ def test_a_host_whose_launcher_is_killed(jobs):
     assert "restarting" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_restarted_job_resumes_and_ends_with_the_same_bits(jobs):
     source = """
         torch.manual_seed(rank)

@@ -104,6 +104,7 @@ class Tracker:
         self._results = records.folder(None if results is None else Path(results)).absolute()
         self._running: Meter | None = None
         self._steps = self._epochs = 0
+        self._newest = -1
         self._way: tuple[str, ...] = ()
         self._curve: list[Evaluation] = []
         self._metrics: defaultdict[str, Series] = defaultdict(Series)
@@ -194,7 +195,9 @@ class Tracker:
 
     def _waited(self) -> float:
         """Also notes how the ranks keep in step, since the model may not outlive the block."""
-        self._way = max((each.way for each in live), default=()) or self._way
+        for replica in live:  # The newest counts. An older one may only await the collector.
+            if replica.number > self._newest and replica.way:
+                self._newest, self._way = replica.number, replica.way
         return sum(each.timeline.exposed for each in live)
 
     @property

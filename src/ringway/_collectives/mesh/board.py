@@ -9,6 +9,7 @@ from typing import Any
 
 import torch.distributed as dist
 
+from ringway._core import settings
 from ringway._core.errors import JobError
 from ringway._core.units import format_ranks
 from ringway._watch import agent
@@ -32,6 +33,7 @@ class Board:
         self.store_host = _host_of(store)
         self._timeout = timeout
         self.waited, self._checked_at = 0.0, time.monotonic()
+        self._store_lost_at: float | None = None
         # A store can outlive a group, or all ranks, and then holds the notes of earlier ones.
         epoch = store.add(f"{attempt()}/epoch/{rank}", 1)
         self._store = dist.PrefixStore(f"{attempt()}/{epoch}", store)
@@ -58,10 +60,15 @@ class Board:
         agent.check()
         before, self._checked_at = self._checked_at, time.monotonic()
         self.waited += min(self._checked_at - before, 1)  # The job may have been suspended.
+        if self._store_lost_at is None:
+            try:
+                if self._store.check(["failure"]):
+                    raise JobError(self._store.get("failure").decode())
+            except dist.DistError:
+                self._store_lost_at = self.waited
         # The rank that hosts the store may be connected, and finished, before the others are.
-        with contextlib.suppress(dist.DistError):
-            if self._store.check(["failure"]):
-                raise JobError(self._store.get("failure").decode())
+        elif self.waited - self._store_lost_at > settings.silence():
+            raise JobError("the rank that holds the store went away before all had joined")
         if self.waited > self._timeout and (late := [self.numbers[rank] for rank in missing]):
             who = format_ranks(late)
             raise JobError(f"{who} did not join the group within {self._timeout:g} s")

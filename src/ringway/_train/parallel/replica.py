@@ -1,6 +1,7 @@
 """One rank's copy of a model: what it does around a forward pass, a step and a checkpoint."""
 
 import contextlib
+import itertools
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -18,6 +19,7 @@ from ringway._train.parallel.wire import Wire
 
 # Those that `parallelize` has made, until a later call takes their parameters.
 live: "weakref.WeakSet[Replica]" = weakref.WeakSet()
+_numbers = itertools.count()
 
 
 class Replica:
@@ -32,6 +34,7 @@ class Replica:
         self.timeline = Timeline()
         self.exchanging = True  # False within `no_sync`.
         self.retired = False
+        self.number = next(_numbers)
 
     def before_forward(self, compiled: bool, inputs: object) -> None:
         if self.retired and self.wire and torch.is_grad_enabled():
