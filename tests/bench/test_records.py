@@ -9,7 +9,7 @@ from ringway._core.errors import UsageError
 FORMAT_1 = Path(__file__).parent / "format-1"
 
 
-@pytest.mark.parametrize("name", ["task", "collective"])
+@pytest.mark.parametrize("name", ["task", "own-task", "collective"])
 def test_format_1_opens_and_loses_nothing(name):
     def holds(new, old):
         if isinstance(old, dict):

@@ -1,6 +1,7 @@
 """ResNet-20, with MLBench's recipe for CIFAR-10."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,6 +73,8 @@ class Residual(Classifier):
         return samples
 
     def model(self) -> nn.Module:
+        # A 1x1 kernel is the same in either memory format, but DDP compares its idle strides too.
+        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
         return ResNet20(self.channels)
 
     def optimizer(self, model: nn.Module, scale: float) -> torch.optim.Optimizer:
