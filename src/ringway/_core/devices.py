@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ringway._core.errors import UsageError
 
-KINDS = ("cpu", "cuda", "xpu", "mps")
+KINDS = ("cpu", "cuda", "xpu", "mps", "opencl")
 
 # What limits a process to some of the cards, and numbers those from 0. ROCm obeys CUDA's too.
 _VISIBLE = {"cuda": "CUDA_VISIBLE_DEVICES", "xpu": "ZE_AFFINITY_MASK"}

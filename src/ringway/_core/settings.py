@@ -20,6 +20,7 @@ GUARDS = ("on", "report", "off")
 _NAMES = (
     *("TRANSPORT", "ALGORITHM", "REPLACE", "PORTS", "ADDRESS", "TOKEN"),
     *("GUARD", "GRACE", "SILENCE", "PATIENCE", "COMPRESSION", "DEVICE", "SSH", "RESULTS"),
+    "FALLBACK",
 )
 
 # Set by `ringway run` for its ranks, never by users.
@@ -28,6 +29,9 @@ SCHEDULER = "_RINGWAY_SCHEDULER"  # That to which `ringway submit` has handed th
 BANDWIDTH = "_RINGWAY_BANDWIDTH"  # Bits a second, behind a shaped link.
 PROVEN = "_RINGWAY_PROVEN"  # The addresses at which other hosts have reached this one.
 WALLED = "_RINGWAY_WALLED"  # The hosts that take connections only within RINGWAY_PORTS.
+
+# Set by tests to "cpu" or "gpu", to run that form of the array kernels on any device.
+VARIANT = "_RINGWAY_VARIANT"
 
 
 def raw(name: str) -> str:
@@ -75,6 +79,11 @@ def devices() -> "list[Spec]":
     from ringway._core.devices import parse_all
 
     return parse_all(raw("DEVICE"), "RINGWAY_DEVICE") if raw("DEVICE") else []
+
+
+def fallback() -> str:
+    """Whether work that would leave the device gives a warning or an error."""
+    return _choice("FALLBACK", ("warn", "error"))
 
 
 def ssh() -> list[str]:
@@ -162,7 +171,7 @@ def validate() -> None:
             for meant in get_close_matches(variable[8:], _NAMES, 1, 0.8):
                 raise UsageError(f"{variable} is no setting; did you mean RINGWAY_{meant}?")
     for read in (
-        *(transport, algorithm, replace, compression, devices, ssh),
+        *(transport, algorithm, replace, compression, devices, fallback, ssh),
         *(ports, address, guard, grace, silence, patience),
     ):
         read()

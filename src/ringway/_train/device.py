@@ -29,6 +29,8 @@ def device(spec: str | None = None) -> torch.device:
 def _checked(spec: devices.Spec, turn: int) -> torch.device:
     if spec.kind == "cpu":
         return torch.device("cpu")
+    if spec.kind == "opencl":
+        raise UsageError(f"PyTorch cannot compute on {spec}; such a device serves ringway.array")
     count = torch.get_device_module(spec.kind).device_count()
     if (spec.number or 0) >= count:
         raise UsageError(

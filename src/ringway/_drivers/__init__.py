@@ -1,0 +1,1 @@
+"""What runs kernels: the Driver contract, and OpenCL behind it. No torch."""

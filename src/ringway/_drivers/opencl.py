@@ -1,0 +1,197 @@
+"""The Driver contract on OpenCL.
+
+pyopencl's `Program` adds a cache of its own and prints warnings, and its `Kernel.__call__` writes
+and compiles Python for each kernel, so this file calls the bindings beneath both.
+"""
+
+import atexit
+import contextlib
+import functools
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import pyopencl as cl
+from pyopencl import _cl
+
+from ringway._drivers import binaries
+from ringway._drivers.contract import Abilities, Buffer, CompileError
+
+_KINDS = {"cpu": cl.device_type.CPU, "gpu": cl.device_type.GPU}
+_FLUSH_EVERY = 16  # A driver may start no work until it is flushed.
+
+
+@functools.cache
+def devices() -> list[cl.Device]:
+    """In the order of their numbers: GPUs first, and otherwise as the drivers list them."""
+    found: list[cl.Device] = []
+    with contextlib.suppress(cl.Error):  # With no driver, or no device, OpenCL reports an error.
+        for platform in cl.get_platforms():
+            with contextlib.suppress(cl.Error):
+                found += [d for d in platform.get_devices() if d.available and d.compiler_available]
+    return sorted(found, key=lambda device: ("gpu", "accelerator", "cpu").index(_kind(device)))
+
+
+def _kind(device: cl.Device) -> str:
+    kinds = [kind for kind, bit in _KINDS.items() if device.type & bit]
+    return kinds[0] if len(kinds) == 1 else "accelerator"
+
+
+def abilities(number: int) -> Abilities:
+    device = devices()[number]
+    extensions = device.extensions.split()
+    return Abilities(
+        spec=f"opencl:{number}",
+        name=device.name.strip(),
+        platform=device.platform.name.strip(),
+        version=device.driver_version.strip(),
+        kind=_kind(device),
+        memory=device.global_mem_size,
+        largest_buffer=device.max_mem_alloc_size,
+        local_memory=device.local_mem_size,
+        largest_group=min(device.max_work_group_size, device.max_work_item_sizes[0]),
+        argument_bytes=device.max_parameter_size,
+        compute_units=device.max_compute_units,
+        vector_floats=device.native_vector_width_float,
+        float64="cl_khr_fp64" in extensions,
+        atomics64="cl_khr_int64_base_atomics" in extensions,
+    )
+
+
+class Driver:
+    def __init__(self, number: int) -> None:
+        self.abilities = abilities(number)
+        self._device = device = devices()[number]
+        self._context = cl.Context([device])
+        self._chores = cl.CommandQueue(self._context)
+        self._identity = (
+            device.platform.version,
+            device.name,
+            device.version,
+            device.driver_version,
+        )
+        self._options = ["-cl-std=CL1.2", "-w"]
+        if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+
+    def allocate(self, size: int) -> Buffer:
+        try:
+            buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+            # Most drivers set no memory aside until the first use.
+            cl.enqueue_copy(self._chores, buffer, b"\0")
+        except cl.Error as error:
+            raise MemoryError(str(error)) from None
+        return buffer
+
+    def compile(self, source: str, options: Sequence[str] = ()) -> "Program":
+        flags = " ".join([*self._options, *options])
+        name = binaries.name_for(*self._identity, flags, source)
+        program: Any
+        if binary := binaries.load(name):
+            with contextlib.suppress(cl.Error):
+                program = _cl._Program(self._context, [self._device], [binary])
+                program._build(flags.encode(), [self._device])
+                return Program(program, self._device)
+        program = _cl._Program(self._context, source)
+        try:
+            program._build(flags.encode(), [self._device])
+        except cl.Error as error:
+            log = program.get_build_info(self._device, cl.program_build_info.LOG)
+            raise CompileError(log.strip() or str(error)) from None
+        binaries.store(name, program.get_info(cl.program_info.BINARIES)[0])
+        return Program(program, self._device)
+
+    def queue(self) -> "Queue":
+        timed = cl.command_queue_properties.PROFILING_ENABLE
+        return Queue(cl.CommandQueue(self._context, properties=timed))
+
+
+class Program:
+    def __init__(self, program: Any, device: cl.Device) -> None:
+        self._program, self._device = program, device
+
+    def kernel(self, name: str) -> "Kernel":
+        try:
+            return Kernel(cl.Kernel(self._program, name), self._device)
+        except cl.Error as error:
+            raise CompileError(f"the kernel {name!r} cannot be loaded: {error}") from None
+
+
+class Kernel:
+    def __init__(self, handle: Any, device: cl.Device) -> None:
+        self.handle = handle
+        self.lock = threading.Lock()  # A kernel's arguments are state that all threads share.
+        self.largest_group: int = handle.get_work_group_info(
+            cl.kernel_work_group_info.WORK_GROUP_SIZE, device
+        )
+
+
+class Event:
+    def __init__(self, handle: cl.Event) -> None:
+        self.handle = handle
+
+    def done(self) -> bool:
+        return self.handle.command_execution_status <= cl.command_execution_status.COMPLETE
+
+    def wait(self) -> None:
+        self.handle.wait()
+
+    def seconds(self) -> float:
+        return self.handle.profile.end / 1e9
+
+
+class Queue:
+    def __init__(self, handle: cl.CommandQueue) -> None:
+        self._handle = handle
+        self._launches = 0
+        _queues.add(self)
+
+    def write(self, buffer: Buffer, offset: int, source: memoryview) -> None:
+        cl.enqueue_copy(self._handle, buffer, source, dst_offset=offset)
+
+    def read(self, buffer: Buffer, offset: int, target: memoryview) -> None:
+        cl.enqueue_copy(self._handle, target, buffer, src_offset=offset)
+
+    def launch(
+        self,
+        kernel: Kernel,
+        items: tuple[int, ...],
+        group: tuple[int, ...],
+        buffers: Sequence[Buffer],
+        values: bytes,
+        local_bytes: int = 0,
+    ) -> None:
+        handle, place = kernel.handle, 0
+        with kernel.lock:
+            for buffer in buffers:
+                handle.set_arg(place, buffer)
+                place += 1
+            handle._set_arg_buf(place, values)  # `set_arg` takes 12 µs to recognise bytes.
+            if local_bytes:
+                handle.set_arg(place + 1, cl.LocalMemory(local_bytes))
+            cl.enqueue_nd_range_kernel(self._handle, handle, items, group)
+        self._launches += 1
+        if not self._launches % _FLUSH_EVERY:
+            self._handle.flush()
+
+    def mark(self) -> Event:
+        event = Event(cl.enqueue_marker(self._handle))
+        self._handle.flush()
+        return event
+
+    def wait_for(self, event: Event) -> None:
+        cl.enqueue_barrier(self._handle, wait_for=[event.handle])
+
+    def finish(self) -> None:
+        self._handle.finish()
+
+
+_queues: "weakref.WeakSet[Queue]" = weakref.WeakSet()
+
+
+@atexit.register
+def _finish_all() -> None:
+    """PoCL crashes if the process exits while one of its threads is compiling."""
+    for queue in list(_queues):
+        queue.finish()

@@ -1,0 +1,18 @@
+"""CuPy's API on any OpenCL device.
+
+    import ringway.array as cp
+
+The namespace is flat. Each private package's `__all__` lists its share of it.
+"""
+
+from ringway.array._base.device import Device as Device
+from ringway.array._base.ndarray import ndarray as ndarray
+from ringway.array._creation import *
+from ringway.array._custom import *
+from ringway.array._indexing import *
+from ringway.array._interop import *
+from ringway.array._manipulation import *
+from ringway.array._math import *
+from ringway.array._products import *
+from ringway.array._reductions import *
+from ringway.array._sorting import *

@@ -1,0 +1,1 @@
+"""Devices, their memory, and the array itself. Nothing here generates a kernel."""

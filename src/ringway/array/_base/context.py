@@ -1,0 +1,104 @@
+"""Everything that a process keeps for one device, and which device is current."""
+
+import os
+import threading
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ringway._core import devices, settings
+from ringway._core.errors import UsageError
+from ringway._drivers import finding
+from ringway._drivers.contract import Driver
+from ringway.array._base import dtypes
+from ringway.array._base.dtypes import DType
+from ringway.array._base.pool import Lane, Pool
+
+
+class _Lanes(threading.local):
+    def __init__(self, default: Lane) -> None:
+        self.lane = default
+
+
+class Context:
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+        self.abilities = driver.abilities
+        # Whether kernels take their CPU form: groups of one item, which loops over a long run.
+        self.serial = os.environ.get(settings.VARIANT, self.abilities.kind) == "cpu"
+        self.pool = Pool(driver)
+        self.default_lane = self.pool.lane()
+        self.thread = _Lanes(self.default_lane)
+        self._has_warned = False
+
+    def __repr__(self) -> str:
+        return self.abilities.spec
+
+    def explicit(self, dtype: Any) -> DType:
+        """A dtype that the caller has named. Python's `float` and `complex` name the default."""
+        if dtype is float or dtype is complex:
+            return self.implied(np.dtype(dtype))
+        found = dtypes.checked(dtype)
+        if found in dtypes.NARROWER and not self.abilities.float64:
+            raise dtypes.NoFloat64(
+                f"{self} ({self.abilities.name}) has no {found}; use {dtypes.NARROWER[found]}"
+            )
+        return found
+
+    def implied(self, dtype: Any) -> DType:
+        """A dtype that NumPy's rules have chosen, or the nearest that the device has."""
+        found = dtypes.checked(dtype)
+        if self.abilities.float64 or found not in dtypes.NARROWER:
+            return found
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"{self} ({self.abilities.name}) has no float64, so float32 and complex64 stand "
+                "in wherever NumPy would choose 64-bit floats",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return dtypes.NARROWER[found]
+
+    def dtype(self, given: Any, default: Any = np.float64) -> DType:
+        """What a routine's `dtype=` argument comes to."""
+        return self.implied(default) if given is None else self.explicit(given)
+
+    @property
+    def widest_float(self) -> DType:
+        """For a routine's own intermediate values. It does not warn."""
+        return np.dtype(np.float64 if self.abilities.float64 else np.float32)
+
+
+class _Current(threading.local):
+    context: Context | None = None
+
+
+_opened: dict[devices.Spec, Context] = {}
+_opening = threading.Lock()
+_current = _Current()
+
+
+def of(spec: devices.Spec) -> Context:
+    if spec.kind != "opencl":
+        raise UsageError(f"ringway.array runs on OpenCL devices such as opencl:0, not on {spec}")
+    spec = spec._replace(number=spec.number or 0)
+    with _opening:
+        if spec not in _opened:
+            _opened[spec] = Context(finding.open_driver(spec))
+        return _opened[spec]
+
+
+def current() -> Context:
+    """This thread's device. At first that is the one that the launcher gave, or else the best."""
+    if _current.context is None:
+        given = [spec for spec in settings.devices() if spec.kind == "opencl"]
+        _current.context = of(given[0] if given else devices.Spec("opencl"))
+    return _current.context
+
+
+def switch(context: Context | None) -> Context | None:
+    """Make a device current, and return what was."""
+    before, _current.context = _current.context, context
+    return before

@@ -1,0 +1,3 @@
+"""Kernels that users write."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""Generate, compile and launch kernels. Shapes and steps are arguments, never source."""

@@ -1,0 +1,260 @@
+"""Elementwise kernels: broadcast the operands, plan the loop once, and launch it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ringway.array._base import context, dtypes, layout
+from ringway.array._base.context import Context
+from ringway.array._base.dtypes import DType
+from ringway.array._base.layout import Shape
+from ringway.array._base.ndarray import allocate, ndarray, overlap
+from ringway.array._kernels import loops, spelling
+from ringway.array._kernels.kernel import Kernel, Parameter, packed, parameters_in, types_among
+
+MOST_PLANS = 4096
+_NUMBERS = (int, float, complex, np.number, np.bool_)
+_SHORTEST_RUN = 16384  # Below this, a second core costs more than it saves.
+_SERIAL_RANK = 4  # Shapes are padded to a multiple of this, so that ranks share a kernel.
+
+
+class Map:
+    """
+        CLAMP = Map("clamp", "T x, T low", "T z", "z = x < low ? low : x;")
+        z = CLAMP(x, 0)
+        CLAMP(x, lows, z, T=z.dtype)
+
+    An input is an array or a number. Arrays are broadcast, and converted from and to the types of
+    their parameters. An output that is left out or None is made, in C's order. The body may read
+    `i`, the element's position in that order. A placeholder that is not set takes the dtype of its
+    first array. `raw` arrays, `int64 name[N]` and settings are as for a `Kernel`. `shape=` takes
+    part in broadcasting, and `context=` names the device where no array does.
+
+    The result is as if all inputs were read before any output is written. With `updates`, outputs
+    start with their present values. With `vectors`, the body is also valid for vectors of floats.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        inputs: str,
+        outputs: str,
+        body: str,
+        preamble: str = "",
+        *,
+        updates: bool = False,
+        vectors: bool = False,
+        options: Sequence[str] = (),
+    ) -> None:
+        self.name, self.body, self.preamble, self.options = name, body, preamble, options
+        self.inputs, self.outputs = parameters_in(inputs), parameters_in(outputs)
+        self.updates, self.vectors = updates, vectors
+        self.counts = bool(re.search(r"\bi\b", body))
+        self.kernels: dict[tuple[Any, ...], Kernel] = {}
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+
+    def __call__(self, *arguments: Any, **settings: Any) -> Any:
+        key = (
+            *[a._layout if isinstance(a, ndarray) else type(a) for a in arguments],
+            *settings.items(),
+        )
+        plan = self._plans.get(key)
+        if plan is None:
+            plan = Plan(self, arguments, settings)
+            remember(self._plans, key, plan)
+        return plan.run(arguments)
+
+
+def remember(plans: dict[Any, Any], key: Any, plan: "Plan") -> None:
+    if len(plans) >= MOST_PLANS:
+        plans.clear()
+    if not plan.on_current_device:
+        plans[key] = plan
+
+
+def context_among(name: str, arguments: Sequence[Any]) -> Context | None:
+    """The one device that the arrays are on."""
+    found = list(dict.fromkeys(a._context for a in arguments if isinstance(a, ndarray)))
+    if len(found) > 1:
+        raise ValueError(
+            f"{name} was given arrays on {found[0]} and on {found[1]}; move one with .to_device()"
+        )
+    return found[0] if found else None
+
+
+def refuse_unless_operand(name: str, argument: Any) -> None:
+    if not isinstance(argument, (ndarray, *_NUMBERS)):
+        kind = type(argument)
+        raise TypeError(
+            f"{name} takes numbers and arrays on the device, not {kind.__module__}."
+            f"{kind.__qualname__}; move it there with asarray()"
+        )
+
+
+class Plan:
+    """All that follows from the arguments' layouts."""
+
+    def __init__(self, source: Map, arguments: Sequence[Any], settings: Mapping[str, Any]) -> None:
+        settings, count = dict(settings), len(source.inputs)
+        parameters = source.inputs + source.outputs
+        if not count <= len(arguments) <= len(parameters):
+            raise TypeError(
+                f"{source.name} takes {count} inputs and up to {len(source.outputs)} outputs, "
+                f"not {len(arguments)} arguments"
+            )
+        self._source, self._settings, self._count = source, dict(settings), count
+        self._absent = [None] * (len(parameters) - len(arguments))
+        given = [*arguments, *self._absent]
+        here = settings.pop("context", None)
+        here = context_among(source.name, given) or here
+        self.on_current_device = here is None
+        here = here or context.current()
+        shapes = [settings.pop("shape", ())]
+        for place, (parameter, argument) in enumerate(zip(parameters, given, strict=True)):
+            if isinstance(argument, ndarray):
+                settings.setdefault(parameter.type, argument.dtype)
+                shapes += [argument.shape] * (not parameter.raw)
+            elif parameter.raw or (place >= count and argument is not None):
+                raise TypeError(f"{source.name} needs an array on the device as {parameter.name}")
+            elif place < count and not parameter.length:
+                refuse_unless_operand(source.name, argument)
+        settings = {name: v for name, v in settings.items() if name not in dtypes.BY_NAME}
+        types = {**dtypes.BY_NAME, **types_among(settings)}
+        shape = layout.broadcast_shape(*shapes)
+
+        forms = [a._layout if isinstance(a, ndarray) else None for a in given]
+        self._made, self._written = [], []
+        for place, parameter in enumerate(source.outputs, count):
+            if (form := forms[place]) is None:
+                forms[place] = form = layout.dense(here, types[parameter.type], shape)
+                self._made.append((place, form))
+                continue
+            self._written.append(place)
+            if not parameter.raw and form.shape != shape:
+                raise ValueError(
+                    f"{source.name} gives the shape {shape}, but its output has {form.shape}"
+                )
+        self._walked = {
+            place: layout.broadcast_steps(form, shape)
+            for place, form in enumerate(forms)
+            if form and not parameters[place].raw
+        }
+        self._read = [place for place in range(count) if forms[place]]
+        self._groups = 0
+        if 0 not in shape:
+            self._prepare(here, shape, forms, types, settings)
+
+    def _prepare(
+        self,
+        here: Context,
+        shape: Shape,
+        forms: Sequence[Any],
+        types: Mapping[str, DType],
+        settings: dict[str, Any],
+    ) -> None:
+        source = self._source
+        parameters = list(source.inputs + source.outputs)
+        lengths, steps = _axes(shape, list(self._walked.values()), reorder=not source.counts)
+        size = int(np.prod(lengths))
+        rank = -(-len(lengths) // _SERIAL_RANK) * _SERIAL_RANK if here.serial else len(lengths)
+        axes = [n for row in zip(lengths, *steps, strict=True) for n in row]
+        axes += [1, *[0] * len(steps)] * (rank - len(lengths))
+        regular = here.serial and all(own[0] in (0, 1) for own in steps)
+
+        operands = []
+        for place, own in zip(self._walked, steps, strict=True):
+            name, computed = parameters[place].name, types[parameters[place].type]
+            stores = place >= self._count
+            step = (own[0] if size > 1 else 1) if regular else None
+            loads = source.updates or not stores
+            operands.append(loops.Operand(name, forms[place].dtype, computed, loads, stores, step))
+            parameters[place] = Parameter(operands[-1].pointer, forms[place].dtype.name, raw=True)
+        for place, parameter in enumerate(source.inputs + source.outputs):
+            if parameter.raw and forms[place].dtype != types[parameter.type]:
+                raise TypeError(
+                    f"{source.name} needs {types[parameter.type]} as {parameter.name}, "
+                    f"not {forms[place].dtype}"
+                )
+
+        # A driver may take as little as 1,024 bytes of arguments. More than that go in a buffer.
+        inline = 8 * len(axes) + 16 * (len(parameters) + 1) <= here.abilities.argument_bytes - 256
+        parameters += parameters_in(
+            "int64 rw_size, int64 rw_run, "
+            + (f"int64 rw_axes[{len(axes)}]" if inline else "raw int64 rw_axes")
+        )
+        counter = "uint" if size < 2**32 else "long"
+        key = (*operands, *parameters, here.serial, here.serial or counter, _lanes(source, here))
+        if key not in source.kernels:
+            body = ("const long i = rw_i;\n" if source.counts else "") + source.body
+            if here.serial:
+                lanes = _lanes(source, here)
+                body = _widened(source, settings, lanes) + body
+                loop = loops.serial(operands, rank, body, lanes)
+            else:
+                loop = loops.parallel(operands, rank, body, counter)
+            source.kernels[key] = Kernel(
+                source.name, parameters, loop, source.preamble, source.options
+            )
+        self._built = source.kernels[key].on(here, 1 if here.serial else 256, **settings)
+
+        units = here.abilities.compute_units
+        run = -(-max(_SHORTEST_RUN, size // (8 * units)) // 64) * 64
+        self._groups = (
+            -(-size // run) if here.serial else min(self._built.groups_for(size), 64 * units)
+        )
+        self._tail = (size, run, packed(axes) if inline else _uploaded(here, packed(axes)))
+
+    def run(self, arguments: Sequence[Any]) -> Any:
+        given: list[Any] = [*arguments, *self._absent]
+        for target in self._written:
+            for place in self._read:
+                if given[place]._memory is given[target]._memory and self._clash(
+                    given, place, target
+                ):
+                    given[place] = given[place].copy()
+                    return self._source(*given, **self._settings)
+        for place, form in self._made:
+            given[place] = allocate(form)
+        if self._groups:
+            self._built.launch(self._groups, *given, *self._tail)
+        return given[-1] if len(given) == self._count + 1 else tuple(given[self._count :])
+
+    def _clash(self, given: Sequence[ndarray], source: int, target: int) -> bool:
+        """Whether one element's output may be another element's input."""
+        a, b = given[source], given[target]
+        in_step = target in self._walked and self._walked.get(source) == self._walked[target]
+        return not (in_step and a._offset == b._offset and a.itemsize == b.itemsize) and overlap(
+            a, b
+        )
+
+
+def _axes(shape: Shape, steps: Sequence[Shape], reorder: bool) -> tuple[Shape, list[Shape]]:
+    """The fewest axes, the innermost first. Where order is free, they follow the last operand."""
+    order = list(range(len(shape)))
+    if reorder and steps:
+        order.sort(key=lambda axis: -abs(steps[-1][axis]))
+    lengths, joined = layout.collapse(
+        [shape[axis] for axis in order], [[own[axis] for axis in order] for own in steps]
+    )
+    return lengths[::-1] or (1,), [own[::-1] or (1,) for own in joined]
+
+
+def _lanes(source: Map, here: Context) -> int:
+    return 1 if not source.vectors else 16 if here.abilities.vector_floats >= 16 else 8
+
+
+def _widened(source: Map, settings: Mapping[str, Any], lanes: int) -> str:
+    """Within the body, make each placeholder a vector."""
+    if lanes == 1:
+        return ""
+    names = dict.fromkeys(p.type for p in source.inputs + source.outputs if p.type in settings)
+    return "".join(f"typedef {spelling.value(np.dtype(settings[n]))}{lanes} {n};\n" for n in names)
+
+
+def _uploaded(here: Context, data: bytes) -> ndarray:
+    table = allocate(layout.dense(here, np.dtype(np.int64), (len(data) // 8,)))
+    here.thread.lane.queue.write(table._memory.buffer, 0, memoryview(data))
+    here.thread.lane.queue.finish()  # Any stream may launch the plan.
+    return table

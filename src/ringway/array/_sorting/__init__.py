@@ -1,0 +1,3 @@
+"""Sort, search and count."""
+
+__all__: list[str] = []
