@@ -16,3 +16,4 @@ from ringway.array._math import *
 from ringway.array._products import *
 from ringway.array._reductions import *
 from ringway.array._sorting import *
+from ringway.array._standard import *

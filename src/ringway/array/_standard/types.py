@@ -1,0 +1,39 @@
+"""Ask about dtypes. Wherever a dtype is expected, an array stands for its own."""
+
+from typing import Any
+
+import numpy as np
+
+from ringway.array._base.ndarray import ndarray
+from ringway.array._creation.transfer import asarray
+
+
+def _described(value: Any) -> Any:
+    return value.dtype if isinstance(value, ndarray) else value
+
+
+def astype(x: ndarray, dtype: Any, /, *, copy: bool = True, device: Any = None) -> ndarray:
+    """`x` with another dtype, and on another device if one is named."""
+    if not isinstance(x, ndarray):
+        raise TypeError(f"astype needs an array on the device, not {type(x).__name__}")
+    return asarray(x, np.dtype(float) if dtype is None else dtype, device=device, copy=copy or None)
+
+
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
+    """Whether the rule `casting` allows the conversion."""
+    return np.can_cast(_described(from_), to, casting)
+
+
+def finfo(dtype: Any, /) -> Any:
+    """The limits of a floating-point dtype."""
+    return np.finfo(_described(dtype))
+
+
+def iinfo(dtype: Any, /) -> Any:
+    """The limits of an integer dtype."""
+    return np.iinfo(_described(dtype))
+
+
+def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
+    """The dtype that NumPy's rules of promotion give."""
+    return np.result_type(*map(_described, arrays_and_dtypes))
