@@ -1,3 +1,12 @@
 """Sort, search and count."""
 
-__all__: list[str] = []
+from ringway.array._sorting.ordering import (
+    argpartition,
+    argsort,
+    lexsort,
+    partition,
+    sort,
+    sort_complex,
+)
+
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "sort_complex"]
