@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -7,6 +8,27 @@ settings.register_profile(
     "ringway", derandomize=True, deadline=None, database=None, max_examples=60
 )
 settings.load_profile("ringway")
+
+
+def pytest_configure(config):
+    """All processes share compiled kernels, which stay out of the user's home."""
+    for name in ("RINGWAY_KERNEL_CACHE", "POCL_CACHE_DIR", "MESA_SHADER_CACHE_DIR"):
+        folder = config.rootpath / "build" / "caches" / name.lower()
+        folder.mkdir(parents=True, exist_ok=True)
+        os.environ.setdefault(name, str(folder))
+    os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """A file's tests stay together, but for those that each run a suite on another driver."""
+    from xdist.scheduler import LoadFileScheduling
+
+    class Scheduling(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return nodeid if "array/test_on_" in nodeid else super()._split_scope(nodeid)
+
+    return Scheduling(config, log) if config.getvalue("dist") == "loadfile" else None
 
 
 @pytest.fixture(autouse=True)

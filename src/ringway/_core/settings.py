@@ -20,7 +20,7 @@ GUARDS = ("on", "report", "off")
 _NAMES = (
     *("TRANSPORT", "ALGORITHM", "REPLACE", "PORTS", "ADDRESS", "TOKEN"),
     *("GUARD", "GRACE", "SILENCE", "PATIENCE", "COMPRESSION", "DEVICE", "SSH", "RESULTS"),
-    "FALLBACK",
+    *("FALLBACK", "KERNEL_CACHE"),
 )
 
 # Set by `ringway run` for its ranks, never by users.

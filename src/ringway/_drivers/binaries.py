@@ -6,20 +6,29 @@ crash on a damaged binary. The folder is only a cache: whatever fails here means
 
 import contextlib
 import hashlib
+import itertools
+import os
 import tempfile
 from pathlib import Path
 
 import platformdirs
 
+from ringway._core import settings
+
+MOST_BYTES = 512 << 20
+_TRIM_EVERY = 64
 _DIGEST = hashlib.sha256().digest_size
+_SUFFIX = ".kernel"  # The user may name a folder that holds other files.
+_stores = itertools.count()
 
 
 def folder() -> Path:
-    return platformdirs.user_cache_path("ringway") / "kernels"
+    chosen = settings.raw("KERNEL_CACHE")
+    return Path(chosen or platformdirs.user_cache_path("ringway") / "kernels").expanduser()
 
 
 def name_for(*parts: str) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
+    return hashlib.sha256(repr(parts).encode()).hexdigest() + _SUFFIX
 
 
 def load(name: str) -> bytes | None:
@@ -27,6 +36,8 @@ def load(name: str) -> bytes | None:
         stored = (folder() / name).read_bytes()
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(folder() / name)
     binary = stored[_DIGEST:]
     return binary if hashlib.sha256(binary).digest() == stored[:_DIGEST] else None
 
@@ -34,7 +45,23 @@ def load(name: str) -> bytes | None:
 def store(name: str, binary: bytes) -> None:
     with contextlib.suppress(OSError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not next(_stores) % _TRIM_EVERY:
+            trim()
         with tempfile.TemporaryDirectory(dir=folder()) as drafts:
             draft = Path(drafts, name)
             draft.write_bytes(hashlib.sha256(binary).digest() + binary)
             draft.replace(folder() / name)
+
+
+def trim() -> None:
+    """Keep the programs that were last used, as far as they fit."""
+    found = []
+    for path in folder().glob(f"{'[0-9a-f]' * 2 * _DIGEST}{_SUFFIX}"):
+        with contextlib.suppress(OSError):
+            status = path.stat()
+            found.append((status.st_mtime, status.st_size, path))
+    kept = 0
+    for _, size, path in sorted(found, reverse=True):
+        kept += size
+        if kept > MOST_BYTES:
+            path.unlink(missing_ok=True)

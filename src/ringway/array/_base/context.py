@@ -1,6 +1,7 @@
 """Everything that a process keeps for one device, and which device is current."""
 
 import os
+import sys
 import threading
 import warnings
 from typing import Any
@@ -57,7 +58,7 @@ class Context:
                 f"{self} ({self.abilities.name}) has no float64, so float32 and complex64 stand "
                 "in wherever NumPy would choose 64-bit floats",
                 RuntimeWarning,
-                stacklevel=2,
+                stacklevel=callers_level(),
             )
         return dtypes.NARROWER[found]
 
@@ -69,6 +70,14 @@ class Context:
     def widest_float(self) -> DType:
         """For a routine's own intermediate values. It does not warn."""
         return np.dtype(np.float64 if self.abilities.float64 else np.float32)
+
+
+def callers_level() -> int:
+    """The `stacklevel` at which a warning names the line that called into this package."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("ringway.array"):
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 class _Current(threading.local):
