@@ -294,6 +294,23 @@ class ndarray:
             "an array on a device is never copied to NumPy unasked; call .get() or asnumpy()"
         )
 
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        return cp._standard.inspection.namespace(api_version)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: Any = None,
+    ) -> Any:
+        return cp._standard.dlpack.export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return cp._standard.dlpack.device_of(self)
+
     def __matmul__(self, other: Any) -> Any:
         return cp.matmul(self, other)
 

@@ -63,9 +63,13 @@ from numpy import (
     ushort,
 )
 
+from ringway.array._standard.dlpack import from_dlpack
+from ringway.array._standard.inspection import __array_api_version__, __array_namespace_info__
 from ringway.array._standard.types import astype, can_cast, finfo, iinfo, result_type
 
 __all__ = [
+    "__array_api_version__",
+    "__array_namespace_info__",
     "astype",
     "bool",
     "bool_",
@@ -86,6 +90,7 @@ __all__ = [
     "float32",
     "float64",
     "floating",
+    "from_dlpack",
     "generic",
     "get_printoptions",
     "half",

@@ -16,7 +16,7 @@ def astype(x: ndarray, dtype: Any, /, *, copy: bool = True, device: Any = None) 
     """`x` with another dtype, and on another device if one is named."""
     if not isinstance(x, ndarray):
         raise TypeError(f"astype needs an array on the device, not {type(x).__name__}")
-    return asarray(x, np.dtype(float) if dtype is None else dtype, device=device, copy=copy or None)
+    return asarray(x, float if dtype is None else dtype, device=device, copy=copy or None)
 
 
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
