@@ -1,0 +1,139 @@
+"""The greatest and the least, and where they lie."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from ringway import array as cp
+from ringway.array._base.dtypes import DType
+from ringway.array._base.ndarray import ndarray
+from ringway.array._kernels.reduction import Reduction
+from ringway.array._reductions import folds
+from ringway.array._reductions.methods import operand, reduce, refuse_empty
+
+_PLACED = """
+typedef struct { Key key; long at; } Placed;
+static inline Placed placed(Key key, long at) { const Placed made = {key, at}; return made; }
+static inline Placed better(Placed a, Placed b) {
+    const bool second = beats(b.key, a.key) | (!beats(a.key, b.key) & (b.at < a.at));
+    return placed(second ? b.key : a.key, second ? b.at : a.at);
+}
+"""
+
+
+def max(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> ndarray:
+    """The greatest over the given axes. A NaN wins."""
+    return reduce("maximum", a, axis, None, out, keepdims, initial, where)
+
+
+def min(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> ndarray:
+    """The least over the given axes. A NaN wins."""
+    return reduce("minimum", a, axis, None, out, keepdims, initial, where)
+
+
+def nanmax(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> ndarray:
+    """The greatest over the given axes, which is NaN only where all are."""
+    return reduce("fmax", a, axis, None, out, keepdims, initial, where)
+
+
+def nanmin(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> ndarray:
+    """The least over the given axes, which is NaN only where all are."""
+    return reduce("fmin", a, axis, None, out, keepdims, initial, where)
+
+
+amax, amin = max, min
+
+
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> ndarray:
+    """The greatest less the least, over the given axes."""
+    return cp.subtract(max(a, axis, None, keepdims), min(a, axis, None, keepdims), out=out)
+
+
+@functools.cache
+def _search(name: str, dtype: DType) -> Reduction:
+    key = "key(x + 0)" if dtype.kind in "fc" else "key(x)"  # So that -0 ties with 0.
+    skips = dtype.kind in "fc" and not folds.EXTREMES[name][1]
+    return Reduction(
+        f"arg_{name}",
+        "T x",
+        "Z z",
+        f"placed({key}, rw_position)",
+        "better(a, b)",
+        "z = beats(a.key, (Key)0) ? a.at : -1" if skips else "z = a.at",
+        "placed((Key)0, LONG_MAX)",
+        "Placed",
+        folds.keys(name, dtype) + _PLACED,
+        accumulator_bytes=32 if dtype.itemsize == 16 else 16,
+        decider=None if dtype.kind == "c" else ("Key", key),
+    )
+
+
+def _position(
+    name: str, fold: str, a: Any, axis: Any, dtype: Any, out: Any, keepdims: bool
+) -> ndarray:
+    a = operand(name, a)
+    axis = None if axis is None else operator.index(axis)
+    refuse_empty(name, a, axis)
+    dtype = np.dtype(np.int64) if dtype is None else a._context.explicit(dtype)
+    for written in (dtype, getattr(out, "dtype", dtype)):
+        if written.kind not in "iu":
+            raise TypeError(f"{name} gives integers, and cannot write them as {written}")
+    return _search(fold, a.dtype)(a, out, axis=axis, keepdims=keepdims, Z=dtype)
+
+
+def argmax(
+    a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> ndarray:
+    """The index of the first NaN, or else of the first greatest element."""
+    return _position("argmax", "maximum", a, axis, dtype, out, keepdims)
+
+
+def argmin(
+    a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> ndarray:
+    """The index of the first NaN, or else of the first least element."""
+    return _position("argmin", "minimum", a, axis, dtype, out, keepdims)
+
+
+def nanargmax(
+    a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> ndarray:
+    """The index of the first greatest element that is not NaN, or -1 where all are."""
+    return _position("nanargmax", "fmax", a, axis, dtype, out, keepdims)
+
+
+def nanargmin(
+    a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> ndarray:
+    """The index of the first least element that is not NaN, or -1 where all are."""
+    return _position("nanargmin", "fmin", a, axis, dtype, out, keepdims)
