@@ -1,3 +1,5 @@
 """Products of matrices and tensors."""
 
-__all__: list[str] = []
+from ringway.array._products.matrices import matmul, matvec, vecdot, vecmat
+
+__all__ = ["matmul", "matvec", "vecdot", "vecmat"]

@@ -1,0 +1,179 @@
+"""Products that reuse too little to be worth a tile: each element of the result is its own sum.
+
+These are products with a vector, and batches of tiny matrices. Memory bounds their speed, so each
+kernel reads along whichever axis is contiguous.
+"""
+
+from ringway.array._products.problem import Launch, Problem, kernel, up
+
+_SMALLEST_TASK = 2**16  # Multiplications. Below this, a second core costs more than it saves.
+_STRIP = 1024
+_PARTS_BYTES = 2**24
+
+# A task takes `run` elements in a row. Where `a` is contiguous along axis 0, it sums a strip of
+# them together.
+_SERIAL = kernel(
+    "dots",
+    "int64 run, int64 strips",
+    """
+long task = get_group_id(0);
+const long part = take(&task, parts), end = min((task + 1) * run, c_part);
+for (long next = task * run; next < end;) {
+    long rest = next;
+    long first = take(&rest, LENGTH(0)), row = take(&rest, LENGTH(1));
+    LOCATE(2, rest, part)
+    for (; row < LENGTH(1) && next < end; row++, first = 0) {
+        const long last = min(LENGTH(0), first + end - next);
+        global const STORED* x = a + a_at + row * A_STEP(1);
+        global const STORED* y = b + b_at + row * B_STEP(1);
+        global T* z = c + c_at + row * C_STEP(1);
+        next += last - first;
+        while (strips && first + WIDTH <= last) {
+            const int count = min((long)STRIP, last - first) / WIDTH;
+            union { WIDE wide[STRIP / WIDTH]; T numbers[STRIP]; } sums;
+            strip(sums.wide, count, x + first, a_inner, y + first * B_STEP(0), b_inner, B_STEP(0),
+                  terms, conjugated);
+            for (int j = 0; j < count * WIDTH; j++)
+                finish(z + (first + j) * C_STEP(0), sums.numbers[j], alpha, beta);
+            first += count * WIDTH;
+        }
+        for (long j = first; j < last; j++) {
+            const T sum = sum_of(x + j * A_STEP(0), a_inner, y + j * B_STEP(0), b_inner, terms,
+                                 conjugated);
+            finish(z + j * C_STEP(0), sum, alpha, beta);
+        }
+    }
+}
+""",
+    """
+#if COMPLEX
+#define WIDTH 1
+#define WIDE T
+#define TERMS(from, conjugated) term(from, 0, conjugated)
+#else
+#define WIDTH 8
+#define WIDE JOIN(REAL, 8)
+#define TERMS(from, conjugated) LOAD(8, from)
+#endif
+
+INLINE T sum_of(global const STORED* x, const long x_step, global const STORED* y,
+                const long y_step, const long terms, const int conjugated) {
+    T sum = zero<T>();
+    long k = 0;
+    if (x_step == 1 && y_step == 1 && terms >= WIDTH) {
+        WIDE sums[4] = {(WIDE)(0), (WIDE)(0), (WIDE)(0), (WIDE)(0)};
+        for (; k + 4 * WIDTH <= terms; k += 4 * WIDTH)
+            UNROLL for (int i = 0; i < 4; i++)
+                sums[i] = add_product(sums[i], TERMS(x + k + i * WIDTH, conjugated & 1),
+                                      TERMS(y + k + i * WIDTH, conjugated & 2));
+        for (; k + WIDTH <= terms; k += WIDTH)
+            sums[0] = add_product(sums[0], TERMS(x + k, conjugated & 1),
+                                  TERMS(y + k, conjugated & 2));
+        const WIDE all = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+#if COMPLEX
+        sum = all;
+#else
+        const JOIN(REAL, 4) four = all.lo + all.hi;
+        sum = (four.x + four.z) + (four.y + four.w);
+#endif
+    }
+    _Pragma("nounroll") for (; k < terms; k++)
+        sum = add_product(sum, term(x, k * x_step, conjugated & 1),
+                          term(y, k * y_step, conjugated & 2));
+    return sum;
+}
+
+// `y` moves along the strip with `x`, or stands still.
+INLINE void strip(WIDE* sums, const int count, global const STORED* x, const long x_step,
+                  global const STORED* y, const long y_step, const long y_moves, const long terms,
+                  const int conjugated) {
+    for (int j = 0; j < count; j++) sums[j] = (WIDE)(0);
+    long k = 0;
+    for (; !y_moves && k + 4 <= terms; k += 4) {
+        T factors[4];
+        UNROLL for (int i = 0; i < 4; i++) factors[i] = term(y, (k + i) * y_step, conjugated & 2);
+        for (int j = 0; j < count; j++) {
+            WIDE sum = (WIDE)(0);
+            UNROLL for (int i = 0; i < 4; i++)
+                sum = add_product(sum, TERMS(x + (k + i) * x_step + j * WIDTH, conjugated & 1),
+                                  factors[i]);
+            sums[j] += sum;
+        }
+    }
+    for (; k < terms; k++)
+        for (int j = 0; j < count; j++) {
+            const WIDE factor = y_moves ? TERMS(y + k * y_step + j * WIDTH, conjugated & 2)
+                                        : (WIDE)(term(y, k * y_step, conjugated & 2));
+            sums[j] = add_product(sums[j], TERMS(x + k * x_step + j * WIDTH, conjugated & 1),
+                                  factor);
+        }
+}
+""",
+)
+
+# A team of items shares each sum. `apart` is the distance between its members within the group.
+_PARALLEL = kernel(
+    "dots",
+    "int64 team, int64 apart",
+    """
+local T shares[GROUP];
+const int item = get_local_id(0), members = team, gap = apart, member = item / gap % members;
+long rest = get_group_id(0);
+const long part = take(&rest, parts);
+rest = rest * (GROUP / members) + item / (gap * members) * gap + item % gap;
+const bool within = rest < c_part;
+LOCATE(0, rest, part)
+T sum = zero<T>();
+if (within)
+    for (long k = member; k < terms; k += members)
+        sum = add_product(sum, term(a, a_at + k * a_inner, conjugated & 1),
+                          term(b, b_at + k * b_inner, conjugated & 2));
+for (int rest_of_team = members / 2; rest_of_team; rest_of_team /= 2) {
+    if (member >= rest_of_team && member < 2 * rest_of_team) shares[item] = sum;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (member < rest_of_team) sum += shares[item + rest_of_team * gap];
+}
+if (within && !member) finish(c + c_at, sum, alpha, beta);
+""",
+)
+
+
+def plan(problem: Problem) -> Launch:
+    if problem.axes[0].a != 1 and problem.axes[0].b == 1:
+        problem = problem.swapped()
+    return _serial(problem) if problem.here.serial else _parallel(problem)
+
+
+def _serial(problem: Problem) -> Launch:
+    first, inner, size = problem.axes[0], problem.inner, problem.size
+    strips = first.a == 1 and first.b in (0, 1) and not inner.a == inner.b == 1
+    tasks = min(4 * problem.here.abilities.compute_units, up(size * inner.length, _SMALLEST_TASK))
+    run = max(_STRIP if strips else 1, up(size, max(1, tasks)))
+    parts = _parts(problem, tasks // up(size, run), 64, 2**16)
+    built = problem.build(_SERIAL, STRIP=_STRIP)
+    return problem.launch(built, up(size, run), _span(problem, parts), run, int(strips))
+
+
+def _parallel(problem: Problem) -> Launch:
+    first, inner, size = problem.axes[0], problem.inner, problem.size
+    built = problem.build(_PARALLEL, 256)
+    busy = 8 * built.group * problem.here.abilities.compute_units
+    along = size == 1 or max(abs(inner.a), abs(inner.b)) <= max(abs(first.a), abs(first.b))
+    # Neighbours share a sum if its terms are neighbours, and otherwise take neighbouring sums.
+    wanted = max(32, busy // size) if along else min(busy // size, built.group // min(size, 32))
+    team = 1 << (max(1, min(wanted, built.group, inner.length // 4)).bit_length() - 1)
+    groups = up(size, built.group // team)
+    parts = _parts(problem, min(256, busy // (groups * built.group)), 16 * team, 4096 * team)
+    apart = 1 if along else built.group // team
+    return problem.launch(built, groups, _span(problem, parts), team, apart)
+
+
+def _parts(problem: Problem, wanted: int, shortest: int, longest: int) -> int:
+    """A sum is cut to give each core work, and to bound the error of its rounding."""
+    terms = problem.inner.length
+    parts = max(min(wanted, terms // shortest), up(terms, longest))
+    return max(1, min(parts, _PARTS_BYTES // (problem.size * problem.summed.itemsize)))
+
+
+def _span(problem: Problem, parts: int) -> int:
+    return max(1, up(problem.inner.length, 32 * parts)) * 32

@@ -1,0 +1,50 @@
+"""Check what a product is given, and choose its dtype."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ringway import array as cp
+from ringway.array._base.dtypes import DType
+from ringway.array._base.ndarray import ndarray
+from ringway.array._kernels.map import context_among, refuse_unless_operand
+
+
+def arrays(name: str, *operands: Any) -> Sequence[ndarray]:
+    """On one device. A number becomes an array of no dimensions, as it does in NumPy's products."""
+    here = context_among(name, operands)
+    for operand in operands:
+        refuse_unless_operand(name, operand)
+    return [x if isinstance(x, ndarray) else cp.asarray(x, device=here) for x in operands]
+
+
+def destination(name: str, out: Any, beside: ndarray) -> ndarray | None:
+    if isinstance(out, tuple) and len(out) == 1:
+        (out,) = out
+    if out is None:
+        return None
+    if not isinstance(out, ndarray):
+        raise TypeError(f"{name} needs an array on the device as out, not {type(out).__name__}")
+    context_among(name, (beside, out))
+    return out
+
+
+def result_dtype(
+    name: str,
+    operands: Sequence[ndarray],
+    dtype: Any = None,
+    casting: Any = "same_kind",
+    out: ndarray | None = None,
+) -> DType:
+    """The dtype to compute in."""
+    here, given = operands[0]._context, {x.dtype for x in operands}
+    if dtype is not None:
+        chosen = here.explicit(dtype)
+    else:
+        chosen = operands[0].dtype if len(given) == 1 else np.result_type(*given)
+    casts = [(source, chosen) for source in given] + ([] if out is None else [(chosen, out.dtype)])
+    for source, target in casts:
+        if not np.can_cast(source, target, casting):
+            raise TypeError(f"{name} cannot cast {source} to {target} by the rule {casting!r}")
+    return here.implied(chosen)
