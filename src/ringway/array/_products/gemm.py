@@ -135,7 +135,9 @@ def _choose(problem: Problem) -> Launch:
     if row is None or column is None or not problem.inner.length:
         return dots.plan(problem)
     m, n = axes[row].length, axes[column].length
-    if min(m, n) < (3 if problem.here.serial else 5) or m * n < (32 if problem.here.serial else 144):
+    if min(m, n) < (3 if problem.here.serial else 5) or m * n < (
+        32 if problem.here.serial else 144
+    ):
         return dots.plan(problem)
     if row < column:  # Columns are the axis along which the result is contiguous.
         problem, row, column = problem.swapped(), column, row

@@ -140,7 +140,12 @@ def _core_last(a: ndarray, core: layout.Shape) -> ndarray:
 
 
 def _made(
-    a: ndarray, b: ndarray, shape: layout.Shape, dtype: np.dtype[Any], order: str, core: layout.Shape
+    a: ndarray,
+    b: ndarray,
+    shape: layout.Shape,
+    dtype: np.dtype[Any],
+    order: str,
+    core: layout.Shape,
 ) -> ndarray:
     """A result whose core axes, which are the last of `shape`, lie at the places `core`."""
     batch = len(shape) - len(core)

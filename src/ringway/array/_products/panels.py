@@ -44,7 +44,7 @@ INLINE void transpose(EIGHT* v) {
     }
 }
 
-// Copy `count` lines into panels of `width` lines, term by term. The last line fills the last panel.
+// Copy `count` lines into panels of `width` lines, term by term. The last line is the padding.
 INLINE void pack(local T* to, const int width, global const STORED* from, const int count,
                  const long across, const int depth, const long along, const int conjugated) {
     const int panels = (count + width - 1) / width;

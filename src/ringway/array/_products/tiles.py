@@ -81,7 +81,9 @@ def plan(problem: Problem) -> Launch:
     large = itemsize == 4 and matrices * (m // 128) * (n // 128) >= 2 * units
     block, group = (8, 256) if large else (4, 256 if min(m, n) > 32 else 64)
     depth = 8 if large or itemsize > 4 else 16
-    while group > 1 and 2 * depth * (_across(group) * block + 4) * itemsize > abilities.local_memory:
+    while (
+        group > 1 and 2 * depth * (_across(group) * block + 4) * itemsize > abilities.local_memory
+    ):
         group //= 4
     built = problem.build(_TILES, group, BLOCK=block, DEPTH=depth)
 
