@@ -51,6 +51,10 @@ static inline void by_rank(
     if (indexed) for (int k = 0; k < n; k++) order[ranks[k]] = first + k;
 }
 
+/* Keys are worked out a block at a time, in a loop that the compiler can vectorise. */
+#define BLOCK 256
+#define EACH_BLOCK for (uint start = 0, m; (m = min(n - start, (uint)BLOCK)); start += m)
+
 /* One pass for each byte in which the keys differ, from the lowest. */
 static inline void by_radix(
     global const B* source, global B* values, global long* order, bool indexed,
@@ -59,14 +63,17 @@ static inline void by_radix(
     uint counts[sizeof(B)][256];
     for (int byte = 0; byte < sizeof(B); byte++)
         for (int digit = 0; digit < 256; digit++) counts[byte][digit] = 0;
-    B last = 0;
-    bool disordered = false;
-    for (uint k = 0; k < n; k++) {
-        const B key = key_of(source[k], flip);
-        disordered |= key < last;
-        last = key;
-        #pragma unroll
-        for (int byte = 0; byte < sizeof(B); byte++) counts[byte][(uchar)(key >> 8 * byte)]++;
+    B keys[BLOCK + 1], last = 0, disordered = 0;
+    EACH_BLOCK {
+        keys[0] = last;
+        for (long k = 0; k < m; k++) keys[k + 1] = key_of(source[start + k], flip);
+        for (long k = 0; k < m; k++) disordered |= keys[k + 1] < keys[k];
+        last = keys[m];
+        for (long k = 1; k <= m; k++) {
+            const B key = keys[k];
+            #pragma unroll
+            for (int byte = 0; byte < sizeof(B); byte++) counts[byte][(uchar)(key >> 8 * byte)]++;
+        }
     }
     if (!disordered) {
         for (uint k = 0; k < n; k++) values[k] = source[k];
@@ -89,14 +96,17 @@ static inline void by_radix(
         }
         global B* to = passes & 1 ? values : spare_values;  /* So the last pass fills `values`. */
         global long* to_order = passes-- & 1 ? order : spare_order;
-        if (indexed) for (uint k = 0; k < n; k++) {
-            const B x = from[k];
-            const uint place = next[(uchar)(key_of(x, flip) >> 8 * byte)]++;
-            to[place] = x;
-            to_order[place] = from == source ? first + k : from_order[k];
-        } else for (uint k = 0; k < n; k++) {
-            const B x = from[k];
-            to[next[(uchar)(key_of(x, flip) >> 8 * byte)]++] = x;
+        EACH_BLOCK {
+            global const B* block = from + start;
+            for (long k = 0; k < m; k++) keys[k] = key_of(block[k], flip) >> 8 * byte & 255;
+            if (indexed) for (long k = 0; k < m; k++) {
+                const uint place = next[keys[k]]++;
+                to[place] = block[k];
+                to_order[place] = from == source ? first + start + k : from_order[start + k];
+            } else {
+                #pragma unroll 4
+                for (long k = 0; k < m; k++) to[next[keys[k]]++] = block[k];
+            }
         }
         from = to;
         from_order = to_order;
@@ -139,19 +149,34 @@ _MERGE = Kernel(
         source + start, middle - start, source + middle, stop - middle, first - pair, flip
     );
     long k = row + first, right = middle + k - left;
-    while (k < end && left < middle && right < stop) {
-        for (long safe = min(end - k, min(middle - left, stop - right)); safe; safe--, k++) {
-            const long turn = key_of(source[right], flip) < key_of(source[left], flip);
-            const long chosen = left + ((right - left) & -turn);  /* A branch would be guessed. */
-            values[k] = source[chosen];
-            if (indexed) order[k] = source_order[chosen];
-            right += turn;
-            left += 1 - turn;
+    while (k < end) {
+        const long most = min(end - k, 64L);
+        const long lefts = min(most, middle - left), rights = min(most, stop - right);
+        #define BEFORE(r, l) (key_of(source[r], flip) < key_of(source[l], flip))
+        #define COPY(from, count) { \\
+            for (long j = 0; j < count; j++) values[k + j] = source[from + j]; \\
+            if (indexed) for (long j = 0; j < count; j++) order[k + j] = source_order[from + j]; \\
+            k += count, from += count; \\
         }
-    }
-    for (long rest = left < middle ? left : right; k < end; k++, rest++) {
-        values[k] = source[rest];
-        if (indexed) order[k] = source_order[rest];
+        if (!rights || (lefts && !BEFORE(right, left + lefts - 1))) COPY(left, lefts)
+        else if (!lefts || BEFORE(right + rights - 1, left)) COPY(right, rights)
+        else {
+            const long safe = min(lefts, rights);
+            B left_keys[64], right_keys[64];
+            for (long j = 0; j < safe; j++) {
+                left_keys[j] = key_of(source[left + j], flip);
+                right_keys[j] = key_of(source[right + j], flip);
+            }
+            long l = 0, r = 0;
+            for (; l < safe && r < safe; k++) {
+                const long turn = right_keys[r] < left_keys[l];  /* A branch would be guessed. */
+                const long chosen = left + l + ((right + r - left - l) & -turn);
+                values[k] = source[chosen];
+                if (indexed) order[k] = source_order[chosen];
+                r += turn, l += 1 - turn;
+            }
+            left += l, right += r;
+        }
     }
     """,
     stages.SOURCE,
