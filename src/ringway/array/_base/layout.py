@@ -83,6 +83,27 @@ def axes_in(order: str | None, ndim: int, like: Layout | None = None) -> Sequenc
     return range(ndim)[::-1] if order == "F" else range(ndim)
 
 
+def axes_among(order: str | None, shape: Shape, operands: Sequence[Layout]) -> Sequence[int]:
+    """As `axes_in`, for a result of several operands. Where they disagree, C's order holds."""
+    order = "K" if order is None else str(order).upper()
+    if order == "A" and all(operand.f_contiguous for operand in operands):
+        order = "F"
+    if order != "K":
+        return axes_in(order, len(shape))
+    steps = [broadcast_steps(operand, shape) for operand in operands]
+    axes: list[int] = []
+    for axis in range(len(shape)):
+        place = axis
+        for earlier, other in reversed(list(enumerate(axes))):
+            outside = {abs(s[axis]) > abs(s[other]) for s in steps if s[axis] and s[other]}
+            if False in outside:
+                break
+            if outside:
+                place = earlier
+        axes.insert(place, axis)
+    return axes
+
+
 def integers(given: Any) -> Shape:
     """From one integer, or from several."""
     several = isinstance(given, Iterable) and getattr(given, "ndim", None) != 0

@@ -1,7 +1,7 @@
 """Elementwise kernels: broadcast the operands, plan the loop once, and launch it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ringway.array._base.ndarray import allocate, ndarray, overlap
 from ringway.array._kernels import loops, spelling
 from ringway.array._kernels.kernel import Kernel, Parameter, packed, parameters_in, types_among
 
+Run = Callable[[Sequence[Any]], Any]
 MOST_PLANS = 4096
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 _SHORTEST_RUN = 16384  # Below this, a second core costs more than it saves.
@@ -30,7 +31,7 @@ class Map:
     their parameters. An output that is left out or None is made, in C's order. The body may read
     `i`, the element's position in that order. A placeholder that is not set takes the dtype of its
     first array. `raw` arrays, `int64 name[N]` and settings are as for a `Kernel`. `shape=` takes
-    part in broadcasting, and `context=` names the device where no array does.
+    part in broadcasting, `context=` names the device where no array does, and `order=` is NumPy's.
 
     The result is as if all inputs were read before any output is written. With `updates`, outputs
     start with their present values. With `vectors`, the body is also valid for vectors of floats.
@@ -63,14 +64,15 @@ class Map:
         plan = self._plans.get(key)
         if plan is None:
             plan = Plan(self, arguments, settings)
-            remember(self._plans, key, plan)
+            remember(self._plans, key, plan, (*arguments, *settings.values()))
         return plan.run(arguments)
 
 
-def remember(plans: dict[Any, Any], key: Any, plan: "Plan") -> None:
+def remember(plans: dict[Any, Any], key: Any, plan: Any, arguments: Sequence[Any]) -> None:
+    """Unless no argument names a device, so that the plan is for whichever one is current."""
     if len(plans) >= MOST_PLANS:
         plans.clear()
-    if not plan.on_current_device:
+    if any(isinstance(a, ndarray | Context) for a in arguments):
         plans[key] = plan
 
 
@@ -109,7 +111,7 @@ class Plan:
         given = [*arguments, *self._absent]
         here = settings.pop("context", None)
         here = context_among(source.name, given) or here
-        self.on_current_device = here is None
+        order = settings.pop("order", "C")
         here = here or context.current()
         shapes = [settings.pop("shape", ())]
         for place, (parameter, argument) in enumerate(zip(parameters, given, strict=True)):
@@ -126,9 +128,11 @@ class Plan:
 
         forms = [a._layout if isinstance(a, ndarray) else None for a in given]
         self._made, self._written = [], []
+        walked = [f for f, p in zip(forms, parameters, strict=True) if f and not p.raw]
+        steps = layout.dense_steps(shape, layout.axes_among(order, shape, walked))
         for place, parameter in enumerate(source.outputs, count):
             if (form := forms[place]) is None:
-                forms[place] = form = layout.dense(here, types[parameter.type], shape)
+                forms[place] = form = layout.strided(here, types[parameter.type], shape, steps)
                 self._made.append((place, form))
                 continue
             self._written.append(place)
@@ -186,11 +190,12 @@ class Plan:
         )
         counter = "uint" if size < 2**32 else "long"
         key = (*operands, *parameters, here.serial, here.serial or counter, _lanes(source, here))
+        key += tuple(types_among(settings).items()) if source.vectors else ()
         if key not in source.kernels:
             body = ("const long i = rw_i;\n" if source.counts else "") + source.body
             if here.serial:
                 lanes = _lanes(source, here)
-                body = _widened(source, settings, lanes) + body
+                body = _widened(source, settings, lanes, operands) + body
                 loop = loops.serial(operands, rank, body, lanes)
             else:
                 loop = loops.parallel(operands, rank, body, counter)
@@ -245,12 +250,21 @@ def _lanes(source: Map, here: Context) -> int:
     return 1 if not source.vectors else 16 if here.abilities.vector_floats >= 16 else 8
 
 
-def _widened(source: Map, settings: Mapping[str, Any], lanes: int) -> str:
-    """Within the body, make each placeholder a vector."""
+def _widened(
+    source: Map, settings: Mapping[str, Any], lanes: int, operands: Sequence[loops.Operand]
+) -> str:
+    """Within the body, make each placeholder a vector, and each number of such a type."""
     if lanes == 1:
         return ""
     names = dict.fromkeys(p.type for p in source.inputs + source.outputs if p.type in settings)
-    return "".join(f"typedef {spelling.value(np.dtype(settings[n]))}{lanes} {n};\n" for n in names)
+    lines = [f"typedef {spelling.value(np.dtype(settings[n]))}{lanes} {n};\n" for n in names]
+    arrays = {operand.name for operand in operands}
+    lines += [
+        f"const {p.type} rw_wide_{p.name} = {p.name}, {p.name} = rw_wide_{p.name};\n"
+        for p in source.inputs
+        if p.type in names and not p.raw and p.name not in arrays
+    ]
+    return "".join(lines)
 
 
 def _uploaded(here: Context, data: bytes) -> ndarray:

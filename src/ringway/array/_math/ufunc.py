@@ -5,11 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ringway.array._base import context
+from ringway.array._base import context, dtypes
 from ringway.array._base.dtypes import DType
 from ringway.array._base.ndarray import ndarray
 from ringway.array._kernels import library
-from ringway.array._kernels.map import Map, Plan, context_among, refuse_unless_operand, remember
+from ringway.array._kernels.map import (
+    Map,
+    Plan,
+    Run,
+    context_among,
+    refuse_unless_operand,
+    remember,
+)
+
+_MASKED = Map("masked", "T x, bool keep", "T z", "z = keep ? x : z;", updates=True)
+_OPERANDS = (ndarray, int, float, complex, np.generic, np.ndarray)
 
 
 class ufunc:
@@ -17,62 +27,118 @@ class ufunc:
 
     __module__ = "ringway.array"
 
-    def __init__(self, name: str, *, vectors: bool = False, **code: str) -> None:
-        """`code` is an expression of `x` and `y` for each group of dtype kinds; `T` is x's type."""
-        self.__name__ = name
-        self._rules = getattr(np, name)
-        self.nin, self.nout = self._rules.nin, self._rules.nout
+    def __init__(self, name: str, doc: str, *, vectors: bool = False, **code: str) -> None:
+        """`code` is an expression of `x` and `y` for each group of x's dtype kinds.
+
+        `T` is x's type, with `R` and `U` as in the library. For two results, it is statements that
+        set `z` and `w`. With `vectors`, the code for floats is also valid for vectors of them.
+        """
+        self.__name__ = self.name = name
+        self.__doc__ = doc
+        self._rules = rules = getattr(np, name)
+        self.nin, self.nout, self.nargs = rules.nin, rules.nout, rules.nargs
+        self.identity = rules.identity
         self._code, self._vectors = code, vectors
-        self._maps: dict[DType, Map] = {}
-        self._plans: dict[tuple[Any, ...], Plan] = {}
+        self._maps: dict[tuple[str, bool], Map] = {}
+        self._runs: dict[tuple[Any, ...], Run] = {}
 
     def __repr__(self) -> str:
         return f"<ufunc {self.__name__!r}>"
 
-    def __call__(
-        self, *args: Any, out: Any = None, dtype: Any = None, casting: str = "same_kind"
-    ) -> Any:
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    @property
+    def types(self) -> list[str]:
+        """Each loop's dtypes, as in 'ff->f'."""
+        return [loop for loop in self._rules.types if not set(loop) & set("gGmMO")]
+
+    def __call__(self, *args: Any, out: Any = None, where: Any = True, **options: Any) -> Any:
+        """The options are NumPy's `dtype`, `casting` and `order`."""
         if out is not None:
-            args = (*args, *out) if isinstance(out, tuple) else (*args, out)
-        key = (*[a._layout if isinstance(a, ndarray) else type(a) for a in args], dtype, casting)
-        plan = self._plans.get(key)
-        if plan is None:
-            plan = self._plan(args, dtype, casting)
-            remember(self._plans, key, plan)
-        return plan.run(args)
+            outs = out if isinstance(out, tuple) else (out,)
+            if len(args) != self.nin or len(outs) != self.nout:
+                raise TypeError(
+                    f"{self.__name__} takes {self.nin} inputs and {self.nout} outputs, not "
+                    f"{len(args)} arguments and {len(outs)} in out="
+                )
+            args += outs
+        if where is not True:
+            return self._masked(args, where, options)
+        key = tuple([a._layout if isinstance(a, ndarray) else type(a) for a in args])
+        if options:  # A dtype equals Python's `float`, which means more on some devices.
+            key += (*options.items(), type(options.get("dtype")))
+        run = self._runs.get(key)
+        if run is None:
+            run = self._prepare(args, **options)
+            remember(self._runs, key, run, args)
+        return run(args)
 
     def _operate(self, *args: Any) -> Any:
         """As an operator, which leaves what it does not know to the other operand."""
         for argument in args:
-            if not isinstance(argument, (ndarray, int, float, complex, np.generic, np.ndarray)):
+            if not isinstance(argument, _OPERANDS):
                 return NotImplemented
         return self(*args)
 
-    def _plan(self, args: Sequence[Any], dtype: Any, casting: str) -> Plan:
+    def _masked(self, args: Sequence[Any], where: Any, options: dict[str, Any]) -> Any:
+        refuse_unless_operand(self.__name__, where)
+        if promotes_as(where) != np.bool_:
+            raise TypeError(f"where must hold booleans, not {np.dtype(promotes_as(where))}")
+        loop = self._loop(args, options.get("dtype"), options.get("casting", "same_kind"))
+        values = self(*args[: self.nin], **options)
+        outs = [*args[self.nin :], *[None] * self.nout]
+        results = [
+            _MASKED(value, where, out, T=getattr(out, "dtype", dtype))
+            for value, out, dtype in zip(
+                values if self.nout > 1 else [values], outs, loop[self.nin :], strict=False
+            )
+        ]
+        return tuple(results) if self.nout > 1 else results[0]
+
+    def _prepare(
+        self, args: Sequence[Any], dtype: Any = None, casting: str = "same_kind", order: str = "K"
+    ) -> Run:
+        """What to call for all arguments with the layouts and types of these."""
+        return self._compiled(args, self._loop(args, dtype, casting), order)
+
+    def _loop(self, args: Sequence[Any], dtype: Any, casting: str) -> list[DType]:
+        """The dtype in which each input and output is computed."""
+        if not self.nin <= len(args) <= self.nargs:
+            raise TypeError(
+                f"{self.__name__} takes {self.nin} inputs and up to {self.nout} outputs, "
+                f"not {len(args)} arguments"
+            )
         inputs, outputs = args[: self.nin], [*args[self.nin :], *[None] * self.nout][: self.nout]
         for argument in inputs:
             refuse_unless_operand(self.__name__, argument)
         here = context_among(self.__name__, args) or context.current()
-        given = [_promotes_as(a) for a in inputs] + [getattr(a, "dtype", None) for a in outputs]
+        given = [promotes_as(a) for a in inputs] + [getattr(a, "dtype", None) for a in outputs]
+        if all(isinstance(kind, type) for kind in given[: self.nin]) and dtype is None:
+            given[: self.nin] = map(np.dtype, given[: self.nin])
         wanted = (None,) * self.nin + (None if dtype is None else here.explicit(dtype),) * self.nout
         loop = self._rules.resolve_dtypes(tuple(given), signature=wanted, casting=casting)
-        loop = [here.implied(chosen) for chosen in loop]
-        return Plan(
-            self._map(loop[0]), args, {"T": loop[0], "Y": loop[self.nin - 1], "Z": loop[-1]}
-        )
+        return [here.implied(chosen) for chosen in loop]
 
-    def _map(self, dtype: DType) -> Map:
-        if dtype not in self._maps:
-            code = library.for_dtype(self._code, dtype)
-            if code is None:
-                raise TypeError(f"{self.__name__} is not defined for {dtype}")
+    def _compiled(self, args: Sequence[Any], loop: Sequence[DType], order: str) -> Run:
+        code = library.for_dtype(self._code, loop[0])
+        if code is None:
+            raise TypeError(f"{self.__name__} is not defined for {loop[0]}")
+        return self._planned(code, args, loop, order)
+
+    def _planned(self, code: str, args: Sequence[Any], loop: Sequence[DType], order: str) -> Run:
+        vectors = self._vectors and loop[0].kind == "f"
+        if (code, vectors) not in self._maps:
             inputs = "T x, Y y" if self.nin == 2 else "T x"
-            vectors = self._vectors and dtype.kind == "f"
-            self._maps[dtype] = Map(self.__name__, inputs, "Z z", f"z = {code};", vectors=vectors)
-        return self._maps[dtype]
+            outputs, body = ("Z z", f"z = {code};") if self.nout == 1 else ("Z z, W w", code)
+            self._maps[code, vectors] = Map(self.__name__, inputs, outputs, body, vectors=vectors)
+        real = dtypes.real_of(loop[0])
+        types = {"T": loop[0], "Y": loop[self.nin - 1], "Z": loop[self.nin], "W": loop[-1]}
+        types |= {"R": real, "U": np.dtype(f"u{real.itemsize}")}
+        return Plan(self._maps[code, vectors], args, {**types, "order": order}).run
 
 
-def _promotes_as(operand: Any) -> Any:
+def promotes_as(operand: Any) -> Any:
     """Python's numbers give way to an array's dtype, and NumPy's do not."""
     if isinstance(operand, ndarray | np.generic):
         return operand.dtype
