@@ -6,6 +6,7 @@ operand's offset, or a position that the source reads. `rw_axes` lists the kept 
 folded, each from the innermost outwards: its length, and then each track's step along it.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ from ringway.array._kernels.loops import Operand
 Axis = tuple[int, ...]  # Its length, and then each track's step.
 
 GROUP = 256
-TILE_BYTES = 8192  # The accumulators that a CPU keeps for neighbouring lines, within its L1 cache.
+TILE_BYTES = 16384  # The accumulators that a CPU keeps for neighbouring lines, within its L1 cache.
 _LONG = 16  # A loop over a shorter axis does not repay its start.
 _SHORTEST_RUN = 65536  # Below this, a second core and a second launch cost more than they save.
 _RANK = 3  # Ranks are padded to a multiple of this, so that they share a kernel.
@@ -60,9 +61,8 @@ class Lines:
             axes[:] = [best, *(axis for axis in axes if axis is not best)]
         self.along = merit(self.folded[0]) >= merit(self.kept[0])
         # How many lines share the stretch of memory that one of them spans.
-        self.woven = 1
-        for axis in self.kept:
-            self.woven *= axis[0] if distance(axis) < distance(self.folded[0]) else 1
+        widest = max(map(distance, self.folded))
+        self.woven = math.prod(axis[0] for axis in self.kept if distance(axis) < widest)
 
     @property
     def inner(self) -> Axis:
@@ -102,6 +102,10 @@ class Walk(NamedTuple):
     def entry(self, folded: bool, column: int = 0, axis: int = 0) -> str:
         return f"rw_axes[{(self.kept * folded + axis) * (len(self.tracks) + 1) + column}]"
 
+    def steps(self, folded: bool) -> dict[str, str]:
+        """Each track's step along the innermost kept or folded axis."""
+        return {track: self.entry(folded, k) for k, track in enumerate(self.tracks, 1)}
+
     def locate(self, folded: bool, position: str) -> str:
         """Find a line, or an element within the line last found.
 
@@ -133,8 +137,8 @@ class Walk(NamedTuple):
         still = {operand.name for operand in self.operands if operand.step == 0}
         return {
             track: f"rw_{track}_{suffix}"
-            + f" + {ahead} * {self.entry(folded, column)}" * bool(ahead and track not in still)
-            for column, track in enumerate(self.tracks, 1)
+            + f" + {ahead} * {step}" * bool(ahead and track not in still)
+            for track, step in self.steps(folded).items()
         }
 
     def read(self, places: Mapping[str, str], statement: str) -> str:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 PARAMETERS = "raw uint8 rw_scratch, int64 rw_plan[8]"
 
+_ROWS = 4  # A CPU reads several streams faster than one, and writes its tile less often.
+
 _HEAD = """
 const long rw_lines = rw_plan[0], rw_count = rw_plan[1], rw_length = rw_plan[2];
 const long rw_splits = rw_plan[3], rw_span = rw_plan[4], rw_share = rw_plan[5];
@@ -77,9 +79,11 @@ def serial(source: "Reduction", walk: Walk, vectors: bool) -> str:
     """An item takes one span of `rw_share` lines.
 
     Along a line it folds blocks, and joins those pairwise: a block waits on a stack for another of
-    its own weight. Across lines it keeps a tile of totals, and adds a row to them at a time.
+    its own weight. Across lines it keeps a tile of totals, and adds a few rows to them at a time.
     """
     reduce, row = source.reduce, walk.places("at", "rw_k", folded=True)
+    across, down = walk.places("at", "rw_k"), walk.steps(folded=True)
+    rows = [{t: f"{across[t]} + {k} * {down[t]}" for t in across} for k in range(_ROWS)]
     # This lets Clang reorder the sums and products that it recognises, and nothing else.
     reordered = '_Pragma("clang loop vectorize(enable)")' * vectors
     each = "for (long rw_k = 0; rw_k < rw_n; rw_k++)"
@@ -133,7 +137,14 @@ if (rw_along) for (long rw_line = rw_batch * rw_share; rw_line < rw_last; rw_lin
     {each} rw_tile[rw_k] = rw_identity;
     for (long rw_next = rw_begin; rw_next < rw_end; rw_next++) {{
         {walk.locate(True, "rw_next")}
-        {each} {_absorb(source, walk, "rw_tile[rw_k]", walk.places("at", "rw_k"))}
+        if (min(rw_left_at, rw_end - rw_next) >= {_ROWS}) {{
+            {each} {{
+                rw_A rw_part = rw_tile[rw_k];
+                {" ".join(_absorb(source, walk, "rw_part", places) for places in rows)}
+                rw_tile[rw_k] = rw_part;
+            }}
+            rw_next += {_ROWS - 1};
+        }} else {each} {_absorb(source, walk, "rw_tile[rw_k]", rows[0])}
     }}
     if (rw_splits > 1) {each} rw_partials[rw_split * rw_lines + rw_line + rw_k] = rw_tile[rw_k];
     else {each} {_finish(source, walk, "rw_tile[rw_k]", walk.places("line", "rw_k"))}

@@ -272,15 +272,16 @@ def _serial_shares(
 ) -> tuple[int, int]:
     """The span, and how many lines an item takes."""
     run, count = lines.run_for(here, results * count), max(1, count)
-    if cut.along and cut.woven == 1:
-        span = min(count, run)
-    elif cut.along:
-        span = min(count, max(1024, _WOVEN_SPAN // cut.woven))
-    else:
+    if not cut.along:
         width = min(cut.inner[0], max(1, lines.TILE_BYTES // size))
         span = min(count, max(64, run // width))
         return span, width * max(1, run // (span * width))
-    return span, max(1, run // span if span == count else cut.woven)
+    span = min(count, run)
+    if cut.woven > 1 and results * count > run:
+        # Take a little of each line in turn, so that memory is read once and nearly in order.
+        little, row = max(256, _WOVEN_SPAN // cut.woven), cut.inner[0]
+        span = min(span, little if len(cut.folded) == 1 else row * above(little, row))
+    return span, max(1, run // span)
 
 
 def _parallel_shares(

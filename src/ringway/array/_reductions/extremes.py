@@ -13,13 +13,23 @@ from ringway.array._kernels.reduction import Reduction
 from ringway.array._reductions import folds
 from ringway.array._reductions.methods import operand, reduce, refuse_empty
 
-_PLACED = """
-typedef struct { Key key; long at; } Placed;
+# A key and its position. Where both fit in one integer, compilers vectorise the search.
+_PACKED = """
+typedef ulong Placed;
+static inline Placed placed(Key key, long at) { return (ulong)key << 32 | ~(uint)at; }
+static inline Placed better(Placed a, Placed b) { return a > b ? a : b; }
+#define key_of(a) ((Key)((a) >> 32))
+#define place_of(a) (~(uint)(a))
+"""
+_PAIRED = """
+typedef struct { Key key; ulong at; } Placed;
 static inline Placed placed(Key key, long at) { const Placed made = {key, at}; return made; }
 static inline Placed better(Placed a, Placed b) {
-    const bool second = beats(b.key, a.key) | (!beats(a.key, b.key) & (b.at < a.at));
-    return placed(second ? b.key : a.key, second ? b.at : a.at);
+    const ulong second = -(ulong)(beats(b.key, a.key) | (!beats(a.key, b.key) & (b.at < a.at)));
+    return placed(beats(b.key, a.key) ? b.key : a.key, (b.at & second) | (a.at & ~second));
 }
+#define key_of(a) ((a).key)
+#define place_of(a) ((a).at)
 """
 
 
@@ -80,7 +90,7 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> nd
 
 
 @functools.cache
-def _search(name: str, dtype: DType) -> Reduction:
+def _search(name: str, dtype: DType, packed: bool) -> Reduction:
     key = "key(x + 0)" if dtype.kind in "fc" else "key(x)"  # So that -0 ties with 0.
     skips = dtype.kind in "fc" and not folds.EXTREMES[name][1]
     return Reduction(
@@ -89,11 +99,11 @@ def _search(name: str, dtype: DType) -> Reduction:
         "Z z",
         f"placed({key}, rw_position)",
         "better(a, b)",
-        "z = beats(a.key, (Key)0) ? a.at : -1" if skips else "z = a.at",
-        "placed((Key)0, LONG_MAX)",
+        "z = beats(key_of(a), (Key)0) ? (long)place_of(a) : -1" if skips else "z = place_of(a)",
+        "placed((Key)0, -1)",
         "Placed",
-        folds.keys(name, dtype) + _PLACED,
-        accumulator_bytes=32 if dtype.itemsize == 16 else 16,
+        folds.keys(name, dtype) + (_PACKED if packed else _PAIRED),
+        accumulator_bytes=8 if packed else 32 if dtype.itemsize == 16 else 16,
         decider=None if dtype.kind == "c" else ("Key", key),
     )
 
@@ -108,7 +118,8 @@ def _position(
     for written in (dtype, getattr(out, "dtype", dtype)):
         if written.kind not in "iu":
             raise TypeError(f"{name} gives integers, and cannot write them as {written}")
-    return _search(fold, a.dtype)(a, out, axis=axis, keepdims=keepdims, Z=dtype)
+    search = _search(fold, a.dtype, a.itemsize <= 4 and a.size <= 2**32)
+    return search(a, out, axis=axis, keepdims=keepdims, Z=dtype)
 
 
 def argmax(
