@@ -88,12 +88,14 @@ def serial(source: "Reduction", walk: Walk, vectors: bool) -> str:
     reordered = '_Pragma("clang loop vectorize(enable)")' * vectors
     each = "for (long rw_k = 0; rw_k < rw_n; rw_k++)"
     block = f"{reordered} {each} {_absorb(source, walk, 'rw_part', row)}"
+    record = ""
     if source.decider:
         (kind, decider), again = source.decider, walk.places("at", "rw_j", folded=True)
+        record = f"{kind} rw_record = 0; long rw_record_at = LONG_MAX;"
         block = f"""
         {kind} rw_top = 0;
         {each} {walk.read(row, f"const {kind} rw_d = {decider}; rw_top = max(rw_top, rw_d)")}
-        if (rw_top >= rw_record) {{
+        if (rw_top > rw_record || (rw_top == rw_record && rw_position_at < rw_record_at)) {{
             int rw_k = INT_MAX;
             for (int rw_j = 0; rw_j < (int)rw_n; rw_j++) {{
                 int rw_found;
@@ -101,6 +103,7 @@ def serial(source: "Reduction", walk: Walk, vectors: bool) -> str:
                 rw_k = min(rw_k, rw_found);
             }}
             rw_record = rw_top;
+            rw_record_at = {row["rw_position"]};
             {_absorb(source, walk, "rw_part", row)}
         }}"""
     return f"""{_HEAD}
@@ -108,7 +111,7 @@ const rw_A rw_identity = {source.identity};
 const long rw_last = min((rw_batch + 1) * rw_share, rw_lines);
 if (rw_along) for (long rw_line = rw_batch * rw_share; rw_line < rw_last; rw_line++) {{
     {walk.locate(False, "rw_line")}
-    {f"{source.decider[0]} rw_record = 0;" if source.decider else ""}
+    {record}
     rw_A rw_stack[48], rw_total = rw_identity;
     int rw_depth = 0;
     for (long rw_next = rw_begin, rw_blocks = 0; rw_next < rw_end; rw_blocks++) {{

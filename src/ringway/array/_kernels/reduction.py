@@ -43,8 +43,8 @@ class Reduction:
     most `accumulator_bytes`. `identity` is what may follow `=` in a declaration of that type.
 
     Two hints speed up a CPU. `settled` is a condition on `a` under which no element can change it.
-    `decider` is an unsigned type and an expression of the inputs: of any elements, only the first
-    at which that is greatest affects the result.
+    `decider` is an unsigned type and an expression of the inputs: of any elements, only the one
+    at which that is greatest affects the result, or of several, that of least `rw_position`.
     """
 
     def __init__(

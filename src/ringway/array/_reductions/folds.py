@@ -27,8 +27,8 @@ library.define(
     bu="return x;",
     i="return (U)x ^ (U)1 << (8 * sizeof(U) - 1);",
     f="""const union { T value; U bits; } both = {x};
-    const U sign = (U)1 << (8 * sizeof(U) - 1);
-    return both.bits ^ (both.bits & sign ? ~(U)0 : sign);""",
+    const int top = 8 * sizeof(U) - 1;
+    return both.bits ^ (-(both.bits >> top) | (U)1 << top);""",
 )
 library.define(
     "T of_ordinal(U k)",
