@@ -88,7 +88,7 @@ class Reduction:
         plan = self._plans.get(key)
         if plan is None:
             plan = Plan(self, arguments, axis, keepdims, settings)
-            remember(self._plans, key, plan)  # type: ignore[arg-type]
+            remember(self._plans, key, plan, (*arguments, *settings.values()))
         return plan.run(arguments)
 
 
@@ -123,7 +123,6 @@ class Plan:
         given = [*arguments, *self._absent]
         here = settings.pop("context", None)
         here = context_among(source.name, given) or here
-        self.on_current_device = here is None
         here = here or context.current()
         shapes = [settings.pop("shape", ())]
         for place, (parameter, argument) in enumerate(zip(parameters, given, strict=True)):
