@@ -91,11 +91,12 @@ def serial(source: "Reduction", walk: Walk, vectors: bool) -> str:
     record = ""
     if source.decider:
         (kind, decider), again = source.decider, walk.places("at", "rw_j", folded=True)
+        first = walk.places("at")["rw_position"]
         record = f"{kind} rw_record = 0; long rw_record_at = LONG_MAX;"
         block = f"""
         {kind} rw_top = 0;
         {each} {walk.read(row, f"const {kind} rw_d = {decider}; rw_top = max(rw_top, rw_d)")}
-        if (rw_top > rw_record || (rw_top == rw_record && rw_position_at < rw_record_at)) {{
+        if (rw_top > rw_record || (rw_top == rw_record && {first} < rw_record_at)) {{
             int rw_k = INT_MAX;
             for (int rw_j = 0; rw_j < (int)rw_n; rw_j++) {{
                 int rw_found;
