@@ -1,5 +1,21 @@
 """Products of matrices and tensors."""
 
+from ringway.array._products.einstein import einsum
 from ringway.array._products.matrices import matmul, matvec, vecdot, vecmat
+from ringway.array._products.tensors import cross, dot, inner, kron, outer, tensordot, trace, vdot
 
-__all__ = ["matmul", "matvec", "vecdot", "vecmat"]
+__all__ = [
+    "cross",
+    "dot",
+    "einsum",
+    "inner",
+    "kron",
+    "matmul",
+    "matvec",
+    "outer",
+    "tensordot",
+    "trace",
+    "vdot",
+    "vecdot",
+    "vecmat",
+]

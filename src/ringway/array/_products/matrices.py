@@ -20,17 +20,17 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> ndarray:
     The options are a generalised ufunc's: `dtype`, `casting`, `order` and `axes`.
     """
     a, b = arrays("matmul", x1, x2)
-    return _product("matmul", a, b, a.ndim > 1, b.ndim > 1, False, out, **options)
+    return product("matmul", a, b, a.ndim > 1, b.ndim > 1, False, out, **options)
 
 
 def matvec(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> ndarray:
     """Each matrix of `x1` times each vector of `x2`. The options are those of `matmul`."""
-    return _product("matvec", *arrays("matvec", x1, x2), True, False, False, out, **options)
+    return product("matvec", *arrays("matvec", x1, x2), True, False, False, out, **options)
 
 
 def vecmat(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> ndarray:
     """Each vector of `x1`, conjugated, times each matrix of `x2`. The options are `matmul`'s."""
-    return _product("vecmat", *arrays("vecmat", x1, x2), False, True, True, out, **options)
+    return product("vecmat", *arrays("vecmat", x1, x2), False, True, True, out, **options)
 
 
 def vecdot(
@@ -50,16 +50,16 @@ def vecdot(
             raise TypeError("vecdot takes axis or axes, not both")
         options["axes"] = [axis, axis, *[axis] * keepdims]
     if not keepdims:
-        return _product("vecdot", a, b, False, False, True, out, **options)
+        return product("vecdot", a, b, False, False, True, out, **options)
     axes = options.pop("axes", None) or [-1, -1]
     kept = axes[2] if len(axes) > 2 else -1
     out = destination("vecdot", out, a)
     target = None if out is None else out.squeeze(kept)
-    result = _product("vecdot", a, b, False, False, True, target, axes=axes[:2], **options)
+    result = product("vecdot", a, b, False, False, True, target, axes=axes[:2], **options)
     return cp.expand_dims(result, kept) if out is None else out
 
 
-def _product(
+def product(
     name: str,
     a: ndarray,
     b: ndarray,
@@ -73,6 +73,7 @@ def _product(
     order: str = "K",
     axes: Sequence[Any] | None = None,
 ) -> ndarray:
+    """The core of `a` is a matrix if it `has_rows`, and that of `b` if it `has_columns`."""
     cores = (1 + has_rows, 1 + has_columns, has_rows + has_columns)
     for place, operand in enumerate((a, b)):
         if operand.ndim < cores[place]:

@@ -8,6 +8,7 @@ import numpy as np
 from ringway import array as cp
 from ringway.array._base.dtypes import DType
 from ringway.array._base.ndarray import ndarray
+from ringway.array._kernels import copying
 from ringway.array._kernels.map import context_among, refuse_unless_operand
 
 
@@ -48,3 +49,12 @@ def result_dtype(
         if not np.can_cast(source, target, casting):
             raise TypeError(f"{name} cannot cast {source} to {target} by the rule {casting!r}")
     return here.implied(chosen)
+
+
+def delivered(name: str, result: ndarray, out: ndarray | None) -> ndarray:
+    if out is None:
+        return result
+    if out.shape != result.shape:
+        raise ValueError(f"{name} gives the shape {result.shape}, but its output has {out.shape}")
+    copying.assign(out, result)
+    return out
