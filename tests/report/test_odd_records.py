@@ -29,7 +29,7 @@ def spoilt(value):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("index", [5, 11, 14, 16, 18, 19])
+@pytest.mark.parametrize("index", [5, 11, 14, 16, 18, 19, 20])
 def test_an_odd_value_is_shown_or_named(tmp_path, index):
     kinds, price = results.of_every_kind(), prices.parse("1")
     victim, shown = kinds[index], 0

@@ -83,6 +83,8 @@ def of_every_kind():
     contest = {"model": "convnet", "batch": 32, "overhead": {"value": 0.01, "margin": 0.001}}
     balance = {"model": "transformer", "simulated_slowdown": 3, "measured_slowdown": 2.9}
     balance |= {"batch_sizes": [32, 32], "changes": 0, "throughput": 640}
+    operation = {"case": HOSTILE, "peer": "numpy", "peer_seconds": 0.05, "target": 1, "met": False}
+    operation["speedup"] = {"value": 0.5, "margin": 0.01}
     ending = {"fault": "freeze", "verdict": None, "status": None, "lines": 0}
     return [
         run(40.0, 1),
@@ -105,5 +107,6 @@ def of_every_kind():
         *(record(task="balance", balance=balance | {"balanced": b}, **timed) for b in (0, 1)),
         record(task="failures", backend="gloo", status="missed", ending=ending),
         record(task="watch-cost", watch_share=0.002, **timed),
+        record(task="array", status="missed", operation=operation, device="opencl:0", **timed),
         record(task="ddp-step", **timed),
     ]

@@ -40,7 +40,10 @@ COLLECTIVES = (
 )
 ROOTED = ("reduce", "broadcast", "gather", "scatter")
 OF_THE_WATCH = ("failures", "watch-cost")
-BENCHMARKS = (*TASKS, DDP_STEP, OVERLAP, BALANCE, *COLLECTIVES, *OF_THE_WATCH)
+ARRAY = "array"
+# Those that run by themselves, on one host and in no sweep, with the only flags that they take.
+STANDALONE = dict.fromkeys(OF_THE_WATCH, "budget") | {ARRAY: "budget device light name"}
+BENCHMARKS = (*TASKS, DDP_STEP, OVERLAP, BALANCE, *COLLECTIVES, *STANDALONE)
 
 TORCH_BACKENDS = ("ringway", "gloo")
 BACKENDS = (*TORCH_BACKENDS, "nccl", "mpi4py", "tcp")
@@ -70,6 +73,7 @@ DTYPES = {
 }
 
 _ALIASES = {
+    "arrays": ARRAY,
     "bcast": "broadcast",
     "ddp": DDP_STEP,
     "tuned": TUNED_DDP,

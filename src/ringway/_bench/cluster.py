@@ -17,7 +17,7 @@ from typing import Any
 from ringway._bench import catalog, sweep_file
 from ringway._bench.echoes import Echo
 from ringway._bench.lab import Lab
-from ringway._bench.options import Options, budget_alone
+from ringway._bench.options import Options, check_standalone
 from ringway._bench.plan import Plan
 from ringway._bench.planning import make_plans
 from ringway._core.errors import UsageError
@@ -57,10 +57,10 @@ def rehearse(flags: Mapping[str, Any], nodes: int, ranks: int | None) -> list[Pa
     name = options.benchmark
     if not (catalog.is_task_file(name) or sweep_file.is_one(name)):
         name = catalog.resolve(name, catalog.BENCHMARKS, "the benchmark")
-    if name in catalog.OF_THE_WATCH:
+    if name in catalog.STANDALONE:
         if nodes > 1:
             raise UsageError(f"{name} runs on one node, so leave out --nodes")
-        budget_alone(options)
+        check_standalone(name, options)
         return []
     sweeps = sweep_file.expand(options)
     for sweep in sweeps:

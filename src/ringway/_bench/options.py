@@ -75,16 +75,17 @@ def check(options: Options) -> str:
     return benchmark
 
 
-def budget_alone(options: Options) -> float | None:
-    """For the benchmarks of the watch, whose set-up is fixed."""
-    for field, default in vars(Options(benchmark=options.benchmark, budget=options.budget)).items():
-        if getattr(options, field) != default:
-            raise UsageError(
-                f"{flag(field)} is not for {options.benchmark}, which takes only --budget"
-            )
+def check_standalone(benchmark: str, options: Options, hosts: bool = False) -> None:
+    """For the benchmarks whose set-up is fixed."""
+    taken = catalog.STANDALONE[benchmark].split()
+    given = [field for field, value in vars(options).items() if value is not None]
+    for field in [*given, *["hosts"] * hosts]:
+        if field not in ("benchmark", *taken):
+            only = ", ".join(map(flag, taken))
+            raise UsageError(f"{flag(field)} is not for {benchmark}, which takes only {only}")
     settings.validate()
     _refuse_out_of_range(options)
-    return options.budget
+    _refuse_undecodable(options)
 
 
 def numbers(text: str, flag: str, most: int, example: str) -> list[int]:

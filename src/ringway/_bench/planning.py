@@ -34,7 +34,7 @@ _BYTES_FOR_PYTORCH = 160 * 2**20  # What a rank holds before it has any buffer.
 def make_plans(options: Options, note: Callable[[str], None], lab: Lab | None = None) -> list[Plan]:
     """One plan for each job, in running order. `note` is told what a default leaves out."""
     benchmark = check(options)
-    if benchmark in catalog.OF_THE_WATCH:
+    if benchmark in catalog.STANDALONE:
         raise UsageError(f"{benchmark} cannot be part of a sweep")
     transport = settings.transport()
     if options.transport is not None:

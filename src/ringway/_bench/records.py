@@ -125,6 +125,17 @@ class Balance(BaseModel):
     speedup: Estimate | None = None  # Over the even split.
 
 
+class Operation(BaseModel):
+    """One case of the array benchmark."""
+
+    case: str
+    peer: str
+    peer_seconds: float
+    speedup: Estimate  # The peer's time over Ringway's.
+    target: float | None = None  # For that ratio.
+    met: bool | None = None
+
+
 class Evaluation(BaseModel):
     epoch: int
     seconds: float
@@ -216,6 +227,7 @@ class Record(BaseModel):
     contest: Contest | None = None
     balance: Balance | None = None
     ending: Ending | None = None
+    operation: Operation | None = None
     watch_share: float | None = None
     id: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern=r"^[0-9a-f]{32}$")
     started: datetime | None = None  # When a task's clock did.

@@ -23,6 +23,10 @@ _COLLECTIVE_COLUMNS = {
 }
 _STEP_COLUMNS = {"backend": 7, "transport": 9, "step (ms)": 9, "#wrong": 6}
 _RATIO_WIDTH = 9
+OPERATION_COLUMNS = (
+    *("case", "ringway (us)", "peer", "peer (us)"),
+    *("vs peer", "target", "met", "#wrong"),
+)
 
 
 def title(plan: Plan) -> str:
@@ -147,6 +151,22 @@ def balance_cells(comparison: list[Record]) -> tuple[list[list[str]], str]:
     )
 
 
+def operation_cells(record: Record) -> list[str]:
+    """The array benchmark's row for a case."""
+    operation = record.operation
+    assert operation is not None
+    return [
+        operation.case,
+        _figure(record.seconds * 1e6) if record.seconds else "-",
+        operation.peer,
+        _figure(operation.peer_seconds * 1e6),
+        f"{operation.speedup.value:.2f}x ± {operation.speedup.margin:.2f}",
+        "-" if operation.target is None else f"{operation.target:g}x",
+        {None: "-", True: "yes", False: "NO"}[operation.met],
+        str(record.timing.wrong) if record.timing else "-",
+    ]
+
+
 def aligned(table: list[list[str]]) -> Iterable[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for cells in table:
@@ -171,7 +191,7 @@ def _line(plan: Plan, cells: Sequence[object]) -> str:
 
 def _figure(value: float, digits: int = 4) -> str:
     """So many digits, never with an exponent."""
-    decimals = digits - 1 - math.floor(math.log10(value)) if value else 0
+    decimals = digits - 1 - math.floor(math.log10(value)) if 0 < value < math.inf else 0
     return f"{value:.{min(max(decimals, 0), 6)}f}"
 
 

@@ -117,7 +117,11 @@ def bench(
     ] = None,
     light: Annotated[
         bool,
-        Option("--light", help="The target that takes a laptop minutes.", rich_help_panel=_TASKS),
+        Option(
+            "--light",
+            help="The target that takes a laptop minutes. For array, small arrays.",
+            rich_help_panel=_TASKS,
+        ),
     ] = False,
     repeats: Annotated[
         int | None,
@@ -132,7 +136,7 @@ def bench(
         Option(
             metavar="SPEC,...",
             help="The devices to try. + joins those of one job: cpu,cuda:0+cuda:1.",
-            show_default="cpu",
+            show_default="cpu, and the best OpenCL device for array",
             rich_help_panel=_TASKS,
         ),
     ] = None,
@@ -238,14 +242,14 @@ def bench(
     ] = None,
     feed: Annotated[int | None, Option(hidden=True)] = None,  # The dashboard's socket.
 ) -> None:
-    """Measure the time to train a task, a step's overhead, a collective, or a failure."""
+    """Measure the time to train a task, a step's overhead, a collective, a failure, or arrays."""
     given: dict[str, Any] = locals() | {"light": light or None}
     # Here, so that other commands and --help do not wait for them.
     from ringway._bench import of_the_watch, records, sweep_file
     from ringway._bench.display import Display
     from ringway._bench.feed import Feed
     from ringway._bench.lab import Lab
-    from ringway._bench.options import Options, budget_alone
+    from ringway._bench.options import Options, check_standalone
     from ringway._bench.planning import make_plans
     from ringway._bench.runner import here, run_plans
     from ringway._launch.lab.hosts import read
@@ -263,10 +267,14 @@ def bench(
 
         of_tasks.show(options, Lab(listed, copy=copy) if listed else None, verify, as_json=as_json)
         return
+    if benchmark in catalog.STANDALONE:
+        check_standalone(benchmark, options, bool(listed))
+    if benchmark == catalog.ARRAY:
+        from ringway._bench.arrays import command
+
+        raise typer.Exit(0 if command.run(options, folder, as_json=as_json) else 1)
     if benchmark in catalog.OF_THE_WATCH:
-        if listed:
-            raise UsageError(f"--hosts is not for {benchmark}, which takes only --budget")
-        for line in of_the_watch.lines(benchmark, budget_alone(options), folder, as_json=as_json):
+        for line in of_the_watch.lines(benchmark, options.budget, folder, as_json=as_json):
             print(line, flush=True)
         return
     lab = Lab(listed, copy=copy) if listed else None

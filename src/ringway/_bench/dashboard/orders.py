@@ -13,8 +13,8 @@ from ringway._core import devices, settings
 from ringway._core.errors import UsageError
 from ringway._core.units import parse_bandwidth
 
-# Those of the watch start jobs of their own, which would outlive the dashboard.
-BENCHMARKS = tuple(name for name in catalog.BENCHMARKS if name not in catalog.OF_THE_WATCH)
+# The others report no progress, and the watch's start jobs that would outlive the dashboard.
+BENCHMARKS = tuple(name for name in catalog.BENCHMARKS if name not in catalog.STANDALONE)
 
 
 def _joined(value: object) -> object:

@@ -19,6 +19,8 @@ def detail(record: Record) -> str:
     """What tells a micro-benchmark's record from its neighbours."""
     if record.traffic:
         return format_size(record.traffic.size) if record.traffic.size else ""
+    if record.operation:
+        return record.operation.case
     if record.balance:
         return "balanced" if record.balance.balanced else "even"
     return record.ending.fault if record.ending else record.contest.model if record.contest else ""

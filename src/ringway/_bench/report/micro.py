@@ -2,7 +2,7 @@
 
 import hashlib
 import statistics
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from ringway._bench import catalog, tables
 from ringway._bench.records import Record
@@ -41,6 +41,7 @@ def _set_up(record: Record) -> Hashable:
         record.traffic and record.traffic.dtype,
         contest and (contest.model, contest.batch, record.threads),
         balance and (balance.model, sum(balance.batch_sizes)),
+        record.operation and (record.device, tuple(record.hardware or ())),
     )
 
 
@@ -65,6 +66,8 @@ def section(records: list[Record]) -> Section:
         _collective(made, records)
     elif first.contest:
         _contest(made, records)
+    elif first.operation:
+        _operations(made, records)
     elif first.balance:
         sides = _newest(records, lambda record: bool(record.balance and record.balance.balanced))
         made.tables = _from_cells(*tables.balance_cells([sides[key] for key in sorted(sides)]))
@@ -77,7 +80,7 @@ def _newest(records: list[Record], key: Callable[[Record], object]) -> dict[str,
     return {str(name): group[0] for name, group in grouped(records, key).items()}
 
 
-def _from_cells(cells: list[list[str]], note: str) -> list[Table]:
+def _from_cells(cells: list[list[str]], note: str, worded: Sequence[int] = (0, 1)) -> list[Table]:
     if not cells:
         return []
     headings = [heading[0].upper() + heading[1:] for heading in cells[0]]
@@ -88,7 +91,8 @@ def _from_cells(cells: list[list[str]], note: str) -> list[Table]:
         ]
         for row in cells[1:]
     ]
-    return [Table(headings, rows, headings[:2], f"The newest record of each. {note}").pruned()]
+    left = [headings[place] for place in worded]
+    return [Table(headings, rows, left, f"The newest record of each. {note}").pruned()]
 
 
 def _contest(made: Section, records: list[Record]) -> None:
@@ -101,6 +105,15 @@ def _contest(made: Section, records: list[Record]) -> None:
     bars = [Bar(name, words.duration(step), [Piece(0, step, 0)]) for name, step in steps.items()]
     note = "The floor exchanges no gradients."
     made.charts = [Bars("Time of a step", axes.seconds("Time", steps.values()), bars, note=note)]
+
+
+def _operations(made: Section, records: list[Record]) -> None:
+    """In the order in which they were measured."""
+    newest = _newest(records, lambda record: record.operation and record.operation.case)
+    cases = [tables.operation_cells(record) for record in reversed(newest.values())]
+    made.subtitle = words.some([*(records[0].hardware or ()), records[0].device or ""])
+    note = "A ratio is the peer's time over Ringway's."
+    made.tables = _from_cells([list(tables.OPERATION_COLUMNS), *cases], note, (0, 2, 6))
 
 
 def _plain(records: list[Record]) -> Table:

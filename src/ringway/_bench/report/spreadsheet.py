@@ -23,6 +23,7 @@ COLUMNS = (
     *(f"{phase}_seconds" for phase in (*_PHASES, "other")),
     *("event", "place", "score", "speedup", "efficiency", "base_workers", "bandwidth_speedup"),
     *("size", "dtype", "algbw", "busbw", "model", "fault"),
+    *("case", "peer", "peer_seconds"),
 )
 _BEGIN_A_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
@@ -77,6 +78,9 @@ def _own(record: Record, price: Price | None) -> dict[str, object]:
         row |= part.model_dump(
             include={"size", "dtype", "algbw", "busbw", "model", "fault", "batch"}
         )
+    if record.operation:
+        row |= record.operation.model_dump(include={"case", "peer", "peer_seconds", "target"})
+        row["speedup"] = record.operation.speedup.value
     return row
 
 

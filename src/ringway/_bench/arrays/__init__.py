@@ -1,0 +1,1 @@
+"""`ringway bench array`: `ringway.array` against its peers, in one process and without torch."""
