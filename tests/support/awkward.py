@@ -1,21 +1,42 @@
-"""Values that trip up comparisons."""
+"""Text that a shell, sbatch, YAML or a kubelet might take for something else."""
 
-import numpy as np
+WORDS = [
+    *(
+        "",
+        " ",
+        "a b",
+        "it's",
+        '"',
+        "\\",
+        "a\nb",
+        "\r\n",
+        "\t",
+        "#SBATCH --nodes=9",
+        "\n#SBATCH -N9",
+    ),
+    *("$HOME", "${HOME}", "`id`", "$(id)", "$(JOB_COMPLETION_INDEX)", "$$", "$$(HOME)", "$", "%j"),
+    *("*", "~", "; exit 3", "&&", "--nnodes=7", "-n", "--", "--help", "é☃😀", "\x85\u2028\x7f"),
+    *(
+        "1e-3",
+        "0o17",
+        "007",
+        "1_000",
+        "1:30",
+        "y",
+        "N",
+        "no",
+        "On",
+        "null",
+        "~",
+        ".inf",
+        "2026-01-01",
+    ),
+    *("a: b", "- a", "[a]", "{a}", "*a", "&a", "!a", "---", "\n---\n", "<<", "="),
+]
 
-from support.arrays import on_device, sample
-
-
-def awkward(shape, dtype="float32", seed=0):
-    """Seeded values with many ties: the dtype's extremes, and zeros and NaNs of both signs."""
-    random, dtype = np.random.default_rng(seed), on_device(dtype)
-    values = sample(shape, dtype, seed)
-    if dtype.kind == "c":
-        values.real, values.imag = (awkward(shape, values.real.dtype, seed + k) for k in (1, 2))
-    elif dtype.kind != "b":
-        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-        special = [0, 1, limits.min, limits.max]
-        if dtype.kind == "f":
-            special += [-0.0, np.nan, -np.nan, np.inf, -np.inf]
-        chosen = random.choice(np.array(special, dtype), shape)
-        values = np.where(random.random(shape) < 0.5, chosen, values)
-    return values
+# Prints what a rank was given.
+ECHO = """
+import json
+print(json.dumps([sys.argv[1:], os.environ["NOTE"], os.environ["KEPT"]]))
+"""
+NOTE = "|".join(WORDS)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.arrays import DTYPES, agree, same, sample, shapes, views
-from support.awkward import awkward
+from support.awkward_numbers import awkward
 
 import ringway.array as cp
 from ringway.array._base import context
