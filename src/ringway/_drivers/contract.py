@@ -85,6 +85,9 @@ class Queue(Protocol):
     def wait_for(self, event: Any) -> None:
         """Hold later work back until an event of another queue has happened."""
 
+    def idle(self) -> bool:
+        """Whether all its work has ended."""
+
     def finish(self) -> None: ...
 
 

@@ -7,24 +7,30 @@ and compiles Python for each kernel, so this file calls the bindings beneath bot
 import atexit
 import contextlib
 import functools
+import os
 import threading
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import pyopencl as cl
 from pyopencl import _cl
 
 from ringway._drivers import binaries
-from ringway._drivers.contract import Abilities, Buffer, CompileError
+from ringway._drivers.contract import Abilities, Buffer, CompileError, DeviceError
 
 _KINDS = {"cpu": cl.device_type.CPU, "gpu": cl.device_type.GPU}
 _FLUSH_EVERY = 16  # A driver may start no work until it is flushed.
 
 
-@functools.cache
 def devices() -> list[cl.Device]:
     """In the order of their numbers: GPUs first, and otherwise as the drivers list them."""
+    _Forked.refuse_if_so()
+    return _devices()
+
+
+@functools.cache
+def _devices() -> list[cl.Device]:
     found: list[cl.Device] = []
     with contextlib.suppress(cl.Error):  # With no driver, or no device, OpenCL reports an error.
         for platform in cl.get_platforms():
@@ -76,6 +82,7 @@ class Driver:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 
     def allocate(self, size: int) -> Buffer:
+        _Forked.refuse_if_so()
         try:
             buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
             # Most drivers set no memory aside until the first use.
@@ -85,6 +92,7 @@ class Driver:
         return buffer
 
     def compile(self, source: str, options: Sequence[str] = ()) -> "Program":
+        _Forked.refuse_if_so()
         flags = " ".join([*self._options, *options])
         name = binaries.name_for(*self._identity, flags, source)
         program: Any
@@ -103,6 +111,7 @@ class Driver:
         return Program(program, self._device)
 
     def queue(self) -> "Queue":
+        _Forked.refuse_if_so()
         timed = cl.command_queue_properties.PROFILING_ENABLE
         return Queue(cl.CommandQueue(self._context, properties=timed))
 
@@ -132,9 +141,11 @@ class Event:
         self.handle = handle
 
     def done(self) -> bool:
+        _Forked.refuse_if_so()
         return self.handle.command_execution_status <= cl.command_execution_status.COMPLETE
 
     def wait(self) -> None:
+        _Forked.refuse_if_so()
         self.handle.wait()
 
     def seconds(self) -> float:
@@ -145,6 +156,7 @@ class Queue:
     def __init__(self, handle: cl.CommandQueue) -> None:
         self._handle = handle
         self._launches = 0
+        self._last: cl.Event | None = None
         _queues.add(self)
 
     def write(self, buffer: Buffer, offset: int, source: memoryview) -> None:
@@ -170,7 +182,7 @@ class Queue:
             handle._set_arg_buf(place, values)  # `set_arg` takes 12 µs to recognise bytes.
             if local_bytes:
                 handle.set_arg(place + 1, cl.LocalMemory(local_bytes))
-            cl.enqueue_nd_range_kernel(self._handle, handle, items, group)
+            self._last = cl.enqueue_nd_range_kernel(self._handle, handle, items, group)
         self._launches += 1
         if not self._launches % _FLUSH_EVERY:
             self._handle.flush()
@@ -181,11 +193,46 @@ class Queue:
         return event
 
     def wait_for(self, event: Event) -> None:
-        cl.enqueue_barrier(self._handle, wait_for=[event.handle])
+        self._last = cl.enqueue_barrier(self._handle, wait_for=[event.handle])
+
+    def idle(self) -> bool:
+        self._handle.flush()
+        return self._last is None or Event(self._last).done()
 
     def finish(self) -> None:
         self._handle.finish()
 
+
+class _Forked(Queue):
+    """What a queue becomes in a forked child, which lacks the driver's threads and would hang."""
+
+    happened = False
+
+    @classmethod
+    def begin(cls) -> None:
+        cls.happened = bool(_devices.cache_info().currsize and _devices())
+        for queue in list(_queues):
+            queue.__class__ = cls
+        _queues.clear()
+
+    @classmethod
+    def refuse_if_so(cls) -> None:
+        if cls.happened:
+            cls.refuse()
+
+    @staticmethod
+    def refuse() -> NoReturn:
+        raise DeviceError(
+            "OpenCL cannot be used in a process that was forked after its parent had used it; "
+            "start the process with multiprocessing's 'spawn' or 'forkserver' method"
+        )
+
+    def __getattribute__(self, name: str) -> Any:
+        _Forked.refuse()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_Forked.begin)
 
 _queues: "weakref.WeakSet[Queue]" = weakref.WeakSet()
 

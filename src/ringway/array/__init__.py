@@ -5,6 +5,7 @@
 The namespace is flat. Each private package's `__all__` lists its share of it.
 """
 
+from ringway.array import _namespace
 from ringway.array._base.device import Device as Device
 from ringway.array._base.ndarray import ndarray as ndarray
 from ringway.array._creation import *
@@ -17,3 +18,8 @@ from ringway.array._products import *
 from ringway.array._reductions import *
 from ringway.array._sorting import *
 from ringway.array._standard import *
+
+# Libraries compare it with CuPy's releases, so it names the one whose API this follows.
+__version__ = "14.3.0+ringway"
+
+_namespace.publish(__name__)

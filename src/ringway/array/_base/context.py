@@ -14,10 +14,11 @@ from ringway._drivers import finding
 from ringway._drivers.contract import Driver
 from ringway.array._base import dtypes
 from ringway.array._base.dtypes import DType
-from ringway.array._base.pool import Lane, Pool
+from ringway.array._base.lanes import Lane
+from ringway.array._base.pool import Pool
 
 
-class _Lanes(threading.local):
+class _Thread(threading.local):
     def __init__(self, default: Lane) -> None:
         self.lane = default
 
@@ -29,8 +30,7 @@ class Context:
         # Whether kernels take their CPU form: groups of one item, which loops over a long run.
         self.serial = os.environ.get(settings.VARIANT, self.abilities.kind) == "cpu"
         self.pool = Pool(driver)
-        self.default_lane = self.pool.lane()
-        self.thread = _Lanes(self.default_lane)
+        self.thread = _Thread(self.pool.lanes.default)
         self._has_warned = False
 
     def __repr__(self) -> str:
@@ -97,6 +97,10 @@ def of(spec: devices.Spec) -> Context:
         if spec not in _opened:
             _opened[spec] = Context(finding.open_driver(spec))
         return _opened[spec]
+
+
+def opened() -> list[Context]:
+    return list(_opened.values())
 
 
 def current() -> Context:

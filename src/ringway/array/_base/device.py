@@ -1,11 +1,13 @@
 """The public `Device`."""
 
+import operator
 import threading
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from ringway._core import devices
 from ringway.array._base import context
 from ringway.array._base.context import Context
+from ringway.array._namespace import Absent, present
 
 
 class _Entered(threading.local):
@@ -16,11 +18,20 @@ class _Entered(threading.local):
 _entered = _Entered()
 
 
+class Facts(dict[str, Any]):
+    """What OpenCL reports of a device, under CUDA's names."""
+
+    def __missing__(self, key: str) -> NoReturn:
+        raise KeyError(f"an OpenCL device has no {key}; it has {', '.join(self)}")
+
+
 class Device:
     """An OpenCL device, by its number or by a spec such as "opencl:1". None is the current one.
 
     New arrays are made on the current device, which `with` sets for the calling thread.
     """
+
+    __module__ = "ringway.array"
 
     def __init__(self, device: "int | str | Device | None" = None) -> None:
         self._context = context_of(device)
@@ -28,6 +39,23 @@ class Device:
     @property
     def id(self) -> int:
         return devices.parse(self._context.abilities.spec, "a device").number or 0
+
+    @property
+    def mem_info(self) -> tuple[int, int]:
+        """Free and total bytes. OpenCL does not tell what other processes hold, so that is free."""
+        total = self._context.abilities.memory
+        return total - self._context.pool.total, total
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """Those of CUDA's attributes that OpenCL reports."""
+        abilities = self._context.abilities
+        return Facts(
+            MaxBlockDimX=abilities.largest_group,
+            MaxSharedMemoryPerBlock=abilities.local_memory,
+            MaxThreadsPerBlock=abilities.largest_group,
+            MultiProcessorCount=abilities.compute_units,
+        )
 
     def use(self) -> Self:
         """Make it the calling thread's current device."""
@@ -60,6 +88,10 @@ class Device:
     def __repr__(self) -> str:
         return f"<Device {self._context} ({self._context.abilities.name})>"
 
+    __dir__ = present
+    compute_capability, pci_bus_id = Absent("an OpenCL device has none"), Absent()
+    cublas_handle, cusolver_handle, cusparse_handle = Absent(), Absent(), Absent()
+
 
 def context_of(device: Any) -> Context:
     """What a routine's `device=` argument comes to."""
@@ -69,5 +101,8 @@ def context_of(device: Any) -> Context:
         return device
     if isinstance(device, Device):
         return device._context
-    spec = device if isinstance(device, str) else f"opencl:{device}"
-    return context.of(devices.parse(spec, "a device"))
+    if isinstance(device, str):
+        return context.of(devices.parse(device, "a device"))
+    if not hasattr(device, "__index__"):
+        raise TypeError(f"a device is a Device, a number or a spec, not {device!r}")
+    return context.of(devices.Spec("opencl", operator.index(device)))

@@ -1,7 +1,11 @@
 """The array: a layout, over memory that its views share."""
 
 import operator
+import os
+import pickle
 from collections.abc import Iterator
+from pathlib import Path
+from types import GenericAlias
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +17,9 @@ from ringway.array._base.device import Device
 from ringway.array._base.dtypes import DType
 from ringway.array._base.forwarding import arithmetic, binary, method, reflected, unary
 from ringway.array._base.layout import Layout, Shape
+from ringway.array._base.pointer import MemoryPointer
 from ringway.array._base.pool import Memory
+from ringway.array._namespace import Absent, present
 
 
 class Flags(NamedTuple):
@@ -38,12 +44,27 @@ class ndarray:
     _offset: int  # Bytes. A sub-buffer would have to be aligned, so kernels add this themselves.
     _base: "ndarray | None"
 
-    def __init__(self, shape: Any, dtype: Any = float, *, order: str = "C") -> None:
-        here, shape = context.current(), layout.checked_shape(shape)
+    def __init__(
+        self,
+        shape: Any,
+        dtype: Any = float,
+        memptr: MemoryPointer | None = None,
+        strides: Any = None,
+        order: str = "C",
+    ) -> None:
+        if not isinstance(memptr, MemoryPointer | None):
+            raise TypeError(f"memptr must be an array's `data` or come from alloc, not {memptr!r}")
+        if memptr is None and strides is not None:
+            raise ValueError("strides describe memory that exists, so they need a memptr")
+        here = context.current() if memptr is None else memptr._context
+        shape, dtype = layout.checked_shape(shape), here.dtype(dtype)
         steps = layout.dense_steps(shape, layout.axes_in(order, len(shape)))
-        self._layout = layout.strided(here, here.dtype(dtype), shape, steps)
-        self._memory = here.pool.take(self._layout.bytes_to_hold, here.thread.lane)
-        self._offset, self._base = 0, None
+        self._layout, self._offset, self._base = layout.strided(here, dtype, shape, steps), 0, None
+        if memptr is None:
+            self._memory = here.pool.take(self._layout.bytes_to_hold, here.thread.lane)
+        else:
+            self._layout = memptr._holding(self._layout, strides)
+            self._memory, self._offset = memptr.mem, memptr._offset
 
     def _view(
         self, shape: Shape, steps: Shape, skip: int = 0, dtype: DType | None = None
@@ -113,6 +134,10 @@ class ndarray:
         return Device(self._layout.context)  # type: ignore[arg-type]
 
     @property
+    def data(self) -> MemoryPointer:
+        return MemoryPointer(self._memory, self._offset, self._layout.context)
+
+    @property
     def T(self) -> "ndarray":
         return self._view(self.shape[::-1], self._steps[::-1])
 
@@ -172,6 +197,15 @@ class ndarray:
 
     def tofile(self, fid: Any, sep: str = "", format: str = "%s") -> None:
         self.get().tofile(fid, sep, format)
+
+    def dumps(self) -> bytes:
+        return pickle.dumps(self)
+
+    def dump(self, file: Any) -> None:
+        if isinstance(file, str | os.PathLike):
+            Path(file).write_bytes(self.dumps())
+        else:
+            file.write(self.dumps())
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -311,6 +345,12 @@ class ndarray:
     def __dlpack_device__(self) -> tuple[int, int]:
         return cp._standard.dlpack.device_of(self)
 
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return cp._interop.dispatch.call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return cp._interop.dispatch.call_function(self, func, types, args, kwargs)
+
     def __matmul__(self, other: Any) -> Any:
         return cp.matmul(self, other)
 
@@ -350,6 +390,13 @@ class ndarray:
     take, put, choose, repeat = method("take"), method("put"), method("choose"), method("repeat")
     round, conj, conjugate = method("round"), method("conj"), method("conjugate")
     squeeze, swapaxes = method("squeeze"), method("swapaxes")
+
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
+    __dir__ = present
+    __cuda_array_interface__ = Absent("its memory is not CUDA's")
+    cstruct, reduced_view, toDlpack = Absent(), Absent(), Absent("use __dlpack__")
+    scatter_add, scatter_max = Absent("use add.at"), Absent("use maximum.at")
+    scatter_min = Absent("use minimum.at")
 
 
 _new = object.__new__

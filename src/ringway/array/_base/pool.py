@@ -2,20 +2,18 @@
 
 import gc
 import threading
-from collections import defaultdict
-from dataclasses import dataclass, field
+from typing import ClassVar
 
-from ringway._drivers.contract import Buffer, Driver, Queue
+from ringway._drivers.contract import Buffer, Driver
+from ringway.array._base.lanes import Lane, Lanes
 
 _SMALLEST = 512
 
 
-@dataclass(eq=False)
-class Lane:
-    """A queue, and the buffers freed on it. Its next work may reuse them without waiting."""
+class OutOfMemoryError(MemoryError):
+    """The device has no room for an array, even with the pool emptied."""
 
-    queue: Queue
-    spare: defaultdict[int, list[Buffer]] = field(default_factory=lambda: defaultdict(list))
+    __module__ = "ringway.array.cuda.memory"
 
 
 class Memory:
@@ -23,11 +21,21 @@ class Memory:
 
     __slots__ = ("_shelf", "buffer", "size")
 
-    def __init__(self, buffer: Buffer, size: int, shelf: list[Buffer]) -> None:
+    def __init__(self, buffer: Buffer, size: int, shelf: "list[Buffer] | _Drain") -> None:
         self.buffer, self.size, self._shelf = buffer, size, shelf
 
     def __del__(self) -> None:
         self._shelf.append(self.buffer)
+
+
+class _Drain:
+    """A shelf that keeps nothing."""
+
+    def __init__(self, pool: "Pool", size: int) -> None:
+        self._pool, self._size = pool, size
+
+    def append(self, buffer: Buffer) -> None:
+        self._pool.release(buffer, self._size)
 
 
 def rounded(size: int) -> int:
@@ -39,16 +47,14 @@ def rounded(size: int) -> int:
 class Pool:
     """One device's memory. Taking and returning a spare buffer are atomic, and need no lock."""
 
+    keeps: ClassVar[bool] = True  # Whether new buffers, on any device, are kept once freed.
+
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
-        self._lanes: list[Lane] = []
         self._lock = threading.RLock()
+        self.lanes = Lanes(driver)
         self.total = 0
         self.limit = 0  # None but the device's own.
-
-    def lane(self) -> Lane:
-        self._lanes.append(lane := Lane(self._driver.queue()))
-        return lane
 
     def take(self, size: int, lane: Lane) -> Memory:
         """`size` is rounded already."""
@@ -57,7 +63,13 @@ class Pool:
             return Memory(shelf.pop(), size, shelf)
         except IndexError:
             pass
-        return Memory(self._allocate(size), size, shelf)
+        return Memory(self._allocate(size), size, shelf if self.keeps else _Drain(self, size))
+
+    def release(self, buffer: Buffer, size: int) -> None:
+        """Stop counting a buffer. The driver frees it with its last reference."""
+        self.lanes.last_user.pop(id(buffer), None)
+        with self._lock:
+            self.total -= size
 
     def spare_bytes(self) -> int:
         return sum(size * len(shelf) for size, shelf in self._shelves())
@@ -66,28 +78,26 @@ class Pool:
         return sum(len(shelf) for _, shelf in self._shelves())
 
     def finish(self) -> None:
-        for lane in list(self._lanes):
-            lane.queue.finish()
+        self.lanes.finish()
 
-    def empty(self) -> None:
-        with self._lock:
-            for size, shelf in self._shelves():
-                try:
-                    while True:
-                        shelf.pop()
-                        self.total -= size
-                except IndexError:
-                    pass
+    def empty(self, lane: Lane | None = None) -> None:
+        for size, shelf in self._shelves(lane):
+            try:
+                while True:
+                    self.release(shelf.pop(), size)
+            except IndexError:
+                pass
 
-    def _shelves(self) -> list[tuple[int, list[Buffer]]]:
-        return [item for lane in list(self._lanes) for item in list(lane.spare.items())]
+    def _shelves(self, only: Lane | None = None) -> list[tuple[int, list[Buffer]]]:
+        lanes = [only] if only else list(self.lanes.all)
+        return [item for lane in lanes for item in lane.spare.copy().items()]
 
     def _allocate(self, size: int) -> Buffer:
         device = self._driver.abilities
+        asked = f"out of memory on {device.spec} ({device.name}): {size:,} bytes were asked for"
         if size > device.largest_buffer:
-            raise MemoryError(
-                f"out of memory on {device.spec} ({device.name}): {size:,} bytes were asked for, "
-                f"and its driver allows {device.largest_buffer:,} in one array"
+            raise OutOfMemoryError(
+                f"{asked}, and its driver allows {device.largest_buffer:,} in one array"
             )
         limit = min(self.limit or device.memory, device.memory)
         with self._lock:
@@ -103,7 +113,5 @@ class Pool:
                         continue
                     self.total += size
                     return buffer
-        raise MemoryError(
-            f"out of memory on {device.spec} ({device.name}): {size:,} bytes were asked for, "
-            f"arrays hold {self.total:,}, and the limit is {limit:,}"
-        )
+        bound = "the pool's limit is" if limit < device.memory else "the device has"
+        raise OutOfMemoryError(f"{asked}, arrays hold {self.total:,}, and {bound} {limit:,}")
