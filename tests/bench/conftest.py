@@ -12,7 +12,8 @@ from support.fixtures import one_thread, shared  # noqa: F401
 @pytest.fixture(autouse=True)
 def _no_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith("RINGWAY_")]:
-        monkeypatch.delenv(name)
+        if name != "RINGWAY_KERNEL_CACHE":
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture

@@ -195,6 +195,7 @@ def test_dry_run_after_the_script_submits_nothing_unless_it_is_the_scripts(submi
         ("slurm --sbatch=-q train.py", "one long option"),
         ("slurm --partition=a\nid train.py", "on one line"),
         ("slurm --image=x train.py", "--image is for `ringway submit kubernetes`"),
+        ("slurm --as-cupy bench digits", "--as-cupy is for a script"),
         ("slurm --replace bench digits", "--replace is for a script"),
         ("slurm bench digits --hosts=a,b", "the scheduler picks"),
         ("slurm -n2 bench digits", "put --workers after"),

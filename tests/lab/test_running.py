@@ -131,3 +131,9 @@ def test_each_job_has_a_secret_of_its_own_that_no_command_line_shows(desk):
     first, second = ({line[4:] for line in run} for run in runs)
     assert len(first) == len(second) == 1 and first != second
     assert first.pop().endswith(" False")
+
+
+def test_as_cupy_reaches_other_hosts(desk):
+    script = desk.script("import cupy; print(cupy.__name__)")
+    done = desk.run("--hosts", "alpha,beta", "--copy", "--as-cupy", script)
+    assert lines(done) == ["[0] ringway.array", "[1] ringway.array"]

@@ -34,6 +34,7 @@ class Launcher:
             for name, value in os.environ.items()
             if not name.endswith("_NUM_THREADS") and not name.startswith(("RINGWAY_", "PET_"))
         }
+        inherited["RINGWAY_KERNEL_CACHE"] = os.environ["RINGWAY_KERNEL_CACHE"]
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         process = subprocess.Popen(
             [*self._prefix, *prefix, sys.executable, "-m", "ringway", command, *map(str, args)],

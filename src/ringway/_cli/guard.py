@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from ringway._cli.run import AsCupy
+from ringway._compat.as_cupy import variables
 from ringway._core import settings
 from ringway._core.errors import UsageError
 from ringway._core.units import parse_seconds
@@ -27,6 +29,7 @@ def guard(
     report_only: Annotated[
         bool, typer.Option("--report-only", help="Print the verdict, but end no rank.")
     ] = False,
+    as_cupy: AsCupy = False,
 ) -> None:
     """Run one rank of a job on mpi4py, Gloo or NCCL, so that any failure ends the whole job."""
     from ringway._guard.script import command
@@ -39,4 +42,6 @@ def guard(
         )
     seconds = None if timeout is None else parse_seconds(timeout, "--timeout", 1)
     options = {"timeout": seconds, "report_only": report_only}
+    if as_cupy:
+        os.environ.update(variables(os.environ))
     os.execv(sys.executable, command(options, [*["-m"] * module, script, *(args or [])]))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import ringway
-from ringway._cli import bench, dashboard, doctor, guard, report, run, submit
+from ringway._cli import bench, dashboard, devices, doctor, guard, report, run, submit
 from ringway._core.errors import UsageError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command(context_settings=run.CONTEXT)(guard.guard)
 app.command()(bench.bench)
 app.command()(report.report)
 app.command()(dashboard.dashboard)
+app.command()(devices.devices)
 app.command()(doctor.doctor)
 app.add_typer(submit.app, name="submit")
 

@@ -31,6 +31,8 @@ CONTEXT = {
     "token_normalize_func": lambda flag: flag.replace("_", "-"),
 }
 
+AsCupy = Annotated[bool, typer.Option("--as-cupy", help="Give `import cupy` ringway.array.")]
+
 _HOSTS = "Several hosts, each with a command of its own (torchrun's flags)"
 
 
@@ -185,6 +187,7 @@ def run(
         str | None,
         typer.Option(metavar="CODEC", help="Compress the gradients of stock DDP, as with int8."),
     ] = None,
+    as_cupy: AsCupy = False,
     predict: Annotated[
         bool,
         typer.Option("--predict", help="Time a few steps, and say if more machines would pay off."),
@@ -236,7 +239,7 @@ def run(
         _Program(script, args or [], module=module, no_python=no_python, predict=predict),
         ranks,
         devices=[] if device is None else devices.parse_all(device, "--device"),
-        env=dict(map(variable, env or [])) | chosen_settings(replace, compression),
+        env=dict(map(variable, env or [])) | chosen_settings(replace, compression, as_cupy),
         grace=None if grace is None else parse_seconds(grace, "--grace", 0),
         bandwidth=None if bandwidth is None else parse_bandwidth(bandwidth),
         max_restarts=max_restarts,
@@ -327,8 +330,8 @@ def _run_on_hosts(work: _Work, hosts: "list[Host]", on_line: _OnLine, *, copy: b
     return run_on_hosts(hosts, order, work.env, target=target, copy=copy, on_line=on_line)
 
 
-def chosen_settings(replace: bool, compression: str | None) -> dict[str, str]:
-    chosen = {}
+def chosen_settings(replace: bool, compression: str | None, as_cupy: bool) -> dict[str, str]:
+    chosen = {settings.AS_CUPY: "1"} if as_cupy else {}
     if replace:
         chosen["RINGWAY_REPLACE"] = ",".join(sorted(settings.replace() or settings.REPLACEABLE))
     if compression is not None:

@@ -23,7 +23,10 @@ from ringway._launch.schedulers.request import Request, new_name, parse_memory, 
 from ringway._launch.schedulers.tickets import Ticket
 
 _OF_THIS_MACHINE = (*OWN_SETTINGS, "RINGWAY_RESULTS")
-_OF_SCRIPTS = ("module", "no_python", "device", "replace", "compression", "grace", "max_restarts")
+_OF_SCRIPTS = (
+    *("module", "no_python", "device", "replace", "compression", "as_cupy"),
+    *("grace", "max_restarts"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +50,7 @@ class Flags:
     device: str | None
     replace: bool
     compression: str | None
+    as_cupy: bool
     grace: str | None
     max_restarts: int
     partition: str | None
@@ -176,7 +180,7 @@ class Submission:
             memory=None if flags.memory is None else parse_memory(flags.memory),
             seconds=None if flags.time is None else parse_time(flags.time),
             grace=grace or settings.grace(),
-            env=env | run.chosen_settings(flags.replace, flags.compression),
+            env=env | run.chosen_settings(flags.replace, flags.compression, flags.as_cupy),
         )
 
     def _run_flags(self, grace: float | None) -> list[str]:

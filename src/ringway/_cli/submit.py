@@ -66,6 +66,9 @@ def submit(
         bool, _flag(_SCRIPT, "Stand in for Gloo and NCCL.", None, "--replace")
     ] = False,
     compression: Annotated[str | None, _flag(_SCRIPT, "Compress DDP's gradients.", "CODEC")] = None,
+    as_cupy: Annotated[
+        bool, _flag(_SCRIPT, "Give `import cupy` ringway.array.", None, "--as-cupy")
+    ] = False,
     grace: Annotated[str | None, _flag(_SCRIPT, "Time that ranks get to end.", "SECONDS")] = None,
     max_restarts: Annotated[int, _flag(_SCRIPT, "Restart a failed job up to K times.", "K")] = 0,
     partition: Annotated[

@@ -26,6 +26,7 @@ _NAMES = (
 # Set by `ringway run` for its ranks, never by users.
 SUPERVISED = "_RINGWAY_SUPERVISED"
 SCHEDULER = "_RINGWAY_SCHEDULER"  # That to which `ringway submit` has handed the job.
+AS_CUPY = "_RINGWAY_AS_CUPY"  # Each host then puts its own stand-in on the ranks' path.
 BANDWIDTH = "_RINGWAY_BANDWIDTH"  # Bits a second, behind a shaped link.
 PROVEN = "_RINGWAY_PROVEN"  # The addresses at which other hosts have reached this one.
 WALLED = "_RINGWAY_WALLED"  # The hosts that take connections only within RINGWAY_PORTS.

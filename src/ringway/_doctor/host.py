@@ -21,6 +21,7 @@ from ringway._core.cores import usable_cores
 from ringway._core.errors import UsageError
 from ringway._core.units import format_size
 from ringway._doctor.findings import Finding
+from ringway._drivers.finding import NO_DRIVER
 from ringway._launch import links
 
 OLDEST_TORCH = (2, 11)
@@ -42,6 +43,16 @@ dist.all_reduce(total := torch.arange(1 << 18) * (dist.get_rank() + 1))
 assert torch.equal(total, torch.arange(1 << 18) * 3), "the sum is wrong"
 print(dist.group.WORLD.transport)
 """
+_DEVICES = """
+import ringway, ringway.array as cp
+print(*(cp.Device(s) if s.startswith("opencl") else ringway.device(s) for s in {specs}))
+"""
+_OPENCL = """
+import ringway.array as cp
+from ringway._drivers import finding
+assert (cp.asarray([1, 2]) + 1).tolist() == [2, 3], "a sum is wrong"
+print(", ".join(f"{device.spec} ({device.name})" for device in finding.local()))
+"""
 _MPI = """
 from mpi4py import MPI
 if MPI.COMM_WORLD.rank == 0:
@@ -62,6 +73,7 @@ def examine(devices: Sequence[str] = ()) -> Iterator[Finding]:
         yield _job()
     if sound and devices:
         yield _devices(devices)
+    yield _opencl()
     extras: tuple[Callable[[], Finding], ...] = (_shared_memory, _namespaces, _mpi)
     for check in extras if sys.platform == "linux" else ():
         yield check()
@@ -130,13 +142,22 @@ def _job() -> Finding:
 
 def _devices(specs: Sequence[str]) -> Finding:
     try:
-        found = _python(f"import ringway; print(*map(ringway.device, {list(specs)}))")
+        found = _python(_DEVICES.format(specs=list(specs)))
     except _Failed as error:
-        cure = (
-            "Correct its `devices` in the host file, or install a PyTorch that is built for them."
-        )
+        cure = "Correct its `devices` in the host file, or install a driver or a PyTorch for them."
         return Finding("devices", "fail", str(error).partition(": ")[2] or str(error), cure)
     return Finding("devices", "ok", found)
+
+
+def _opencl() -> Finding:
+    try:
+        return Finding("OpenCL", "ok", f"a kernel ran on the first of {_python(_OPENCL)}")
+    except _Failed as error:
+        if str(error) not in NO_DRIVER:
+            cure = "Update or reinstall the driver. Only ringway.array needs it."
+            return Finding("OpenCL", "warn", str(error), cure)
+        text = "there is no device, which only ringway.array needs"
+        return Finding("OpenCL", "warn", text, "`ringway devices` says what to install.")
 
 
 def _shared_memory() -> Finding:

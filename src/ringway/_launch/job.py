@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
+from ringway._compat import as_cupy
 from ringway._core import settings
 from ringway._core.cores import usable_cores
 from ringway._core.devices import Spec, variables
@@ -102,6 +103,8 @@ def rank_environment(job: Job, placement: Placement, local_rank: int) -> dict[st
         given["RINGWAY_GRACE"] = f"{job.grace:f}"
     if job.bandwidth is not None:
         given[settings.BANDWIDTH] = str(job.bandwidth)
+    if given.pop(settings.AS_CUPY, None):
+        given |= as_cupy.variables(given)
     if job.devices:
         given |= variables(job.devices, job.ranks, given)[local_rank]
 

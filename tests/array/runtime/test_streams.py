@@ -1,3 +1,4 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -114,6 +115,7 @@ def test_an_event_that_cannot_be_timed_says_why():
         cuda.get_elapsed_time(recorded, cuda.Stream.null.record(cuda.Event(disable_timing=True)))
 
 
+@pytest.mark.skipif("OCLGRIND_LOG" in os.environ, reason="Oclgrind allows only one thread")
 def test_threads_compute_at_once():
     shared = cp.asarray(values := sample(100))
 

@@ -1,0 +1,1 @@
+"""Run programs that were written for other libraries. No torch."""
