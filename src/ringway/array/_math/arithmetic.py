@@ -116,7 +116,7 @@ reciprocal = ufunc(
     i="x == 1 || x == -1 ? x : 0",
     u="x == 1",
     f="1 / x",
-    c="complex_divide<T>(x.x == 0 && x.y == 0 ? (T)(NAN) : one<T>(), x)",
+    c="complex_divide<T>(one<T>(), x)",
 )
 conjugate = conj = ufunc("conjugate", "The complex conjugate.", iufc="conjugate<T>(x)")
 absolute = abs = ufunc(

@@ -5,25 +5,26 @@ from typing import Any
 import numpy as np
 
 from ringway import array as cp
-from ringway.array._base import context
-from ringway.array._base.dtypes import DType
+from ringway.array._base import dtypes
 from ringway.array._base.ndarray import ndarray
-from ringway.array._kernels.map import Map, context_among, refuse_unless_operand
+from ringway.array._kernels.library import define
+from ringway.array._kernels.map import Map
 from ringway.array._math.arithmetic import positive
 from ringway.array._math.comparison import maximum, minimum
+from ringway.array._math.operands import common_dtype, refuse_unless_castable, together
 
-__all__ = ["clip", "where"]
+__all__ = ["clip", "nan_to_num", "where"]
 
 _WHERE = Map("where", "bool condition, T x, T y", "T z", "z = condition ? x : y;")
 _CLIP = Map("clip", "T x, T low, T high", "T z", "z = lesser_of<T>(greater_of<T>(x, low), high);")
-
-
-def common_dtype(name: str, *operands: Any) -> DType:
-    """What numbers and arrays promote to."""
-    for operand in operands:
-        refuse_unless_operand(name, operand)
-    here = context_among(name, operands) or context.current()
-    return here.implied(np.result_type(*[getattr(a, "dtype", a) for a in operands]))
+define(
+    "T made_finite(T x, R fill, R high, R low)",
+    f="return x != x ? fill : x == INFINITY ? high : x == -INFINITY ? low : x;",
+    c="return (T)(made_finite<R>(x.x, fill, high, low), made_finite<R>(x.y, fill, high, low));",
+)
+_FINITE = Map(
+    "nan_to_num", "T x, R fill, R high, R low", "T z", "z = made_finite<T>(x, fill, high, low);"
+)
 
 
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
@@ -61,6 +62,14 @@ def clip(
     return _CLIP(a, low, high, out, T=dtype, order="K")
 
 
-def refuse_unless_castable(name: str, dtype: DType, out: Any) -> None:
-    if isinstance(out, ndarray) and not np.can_cast(dtype, out.dtype, "same_kind"):
-        raise TypeError(f"{name} gives {dtype}, which cannot be cast to out's {out.dtype}")
+def nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    """`x` with numbers in place of NaNs and infinities: by default zero, and the dtype's limits."""
+    x = cp.asarray(x)
+    if x.dtype.kind not in "fc":
+        return x.copy("K") if copy else x
+    limits = np.finfo(x.dtype)
+    high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
+    given = together("nan_to_num", x, nan, high, low)
+    return _FINITE(*given, None if copy else x, R=dtypes.real_of(x.dtype), order="K")

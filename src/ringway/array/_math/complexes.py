@@ -16,7 +16,7 @@ def _function(name: str, body: str) -> None:
 define(
     "T complex_divide(T a, T b)",
     c="""
-    if (b.x == 0 && b.y == 0) return a / (R)0;
+    if (b.x == 0 && b.y == 0) return a / fabs(b.x);
     if (fabs(b.x) >= fabs(b.y)) {
         const R ratio = b.y / b.x;
         return (T)(a.x + a.y * ratio, a.y - a.x * ratio) / (b.x + b.y * ratio);

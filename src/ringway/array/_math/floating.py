@@ -18,7 +18,7 @@ define(
     vstore_half_rte(x, 0, (half*)&bits);
     bits += (x < y) == (x > 0) ? 1 : -1;
     return vload_half(0, (half*)&bits);""",
-    f="return nextafter(x, y);",
+    f="return x == y ? y : nextafter(x, y);",
 )
 
 isnan = ufunc("isnan", "Whether x is a NaN.", biufc="is_nan<T>(x)")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ringway import array as cp
 from ringway.array._base import context, dtypes
 from ringway.array._base.dtypes import DType
 from ringway.array._base.ndarray import ndarray
@@ -17,6 +18,7 @@ from ringway.array._kernels.map import (
     refuse_unless_operand,
     remember,
 )
+from ringway.array._math.operands import arrays
 
 _MASKED = Map("masked", "T x, bool keep", "T z", "z = keep ? x : z;", updates=True)
 _OPERANDS = (ndarray, int, float, complex, np.generic, np.ndarray)
@@ -73,6 +75,40 @@ class ufunc:
             run = self._prepare(args, **options)
             remember(self._runs, key, run, args)
         return run(args)
+
+    def reduce(self, array: Any, *args: Any, **kwargs: Any) -> Any:
+        """Fold along `axis`, with NumPy's `dtype`, `out`, `keepdims`, `initial` and `where`."""
+        return cp._reductions.methods.reduce(self._binary("reduce"), array, *args, **kwargs)
+
+    def accumulate(self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
+        """Each step of the fold along an axis."""
+        name = self._binary("accumulate")
+        return cp._reductions.methods.accumulate(name, array, axis, dtype, out)
+
+    def reduceat(
+        self, array: Any, indices: Any, axis: int = 0, dtype: Any = None, out: Any = None
+    ) -> Any:
+        """Fold from each index up to the next."""
+        name = self._binary("reduceat")
+        return cp._reductions.methods.reduceat(name, array, indices, axis, dtype, out)
+
+    def outer(self, A: Any, B: Any, /, **kwargs: Any) -> Any:
+        """The function of each element of `A` with each of `B`."""
+        if self.nin != 2:
+            raise ValueError(f"outer needs a function of two inputs, not {self.__name__}")
+        a, b = arrays(self.__name__, A, B)
+        return self(a[(..., *[None] * b.ndim)], b, **kwargs)
+
+    def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
+        """Update `a[indices]` in place, once for each time that an element is selected."""
+        cp._indexing.scatter.at(self.__name__, a, indices, b)
+
+    def _binary(self, method: str) -> str:
+        if (self.nin, self.nout) != (2, 1):
+            raise ValueError(
+                f"{method} needs a function of two inputs and one output, not {self.__name__}"
+            )
+        return self.__name__
 
     def _operate(self, *args: Any) -> Any:
         """As an operator, which leaves what it does not know to the other operand."""

@@ -1,0 +1,35 @@
+"""What routines that are not ufuncs do with their arguments."""
+
+from typing import Any
+
+import numpy as np
+
+from ringway import array as cp
+from ringway.array._base import context
+from ringway.array._base.dtypes import DType
+from ringway.array._base.ndarray import ndarray
+from ringway.array._kernels.map import context_among, refuse_unless_operand
+
+
+def together(name: str, *given: Any) -> list[Any]:
+    """Numbers as they are, and all else as arrays on one device."""
+    here = context_among(name, given)
+    return [a if np.isscalar(a) else cp.asarray(a, device=here) for a in given]
+
+
+def arrays(name: str, *given: Any) -> list[ndarray]:
+    here = context_among(name, given)
+    return [cp.asarray(a, device=here) for a in given]
+
+
+def common_dtype(name: str, *operands: Any) -> DType:
+    """What numbers and arrays promote to."""
+    for operand in operands:
+        refuse_unless_operand(name, operand)
+    here = context_among(name, operands) or context.current()
+    return here.implied(np.result_type(*[getattr(a, "dtype", a) for a in operands]))
+
+
+def refuse_unless_castable(name: str, dtype: DType, out: Any) -> None:
+    if isinstance(out, ndarray) and not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise TypeError(f"{name} gives {dtype}, which cannot be cast to out's {out.dtype}")
