@@ -67,7 +67,7 @@ _PARABOLA = Map(
 
 
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
-    """The derivative along each axis, by central differences. `varargs` are spacings or positions."""
+    """The derivative along each axis, by central differences over spacings or positions."""
     f, *spacings = together("gradient", cp.asarray(f), *varargs)
     axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
     if not spacings or (len(spacings) == 1 and not getattr(spacings[0], "ndim", 0)):

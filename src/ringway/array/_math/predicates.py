@@ -21,7 +21,8 @@ define(
     "bool within_tolerance(T a, T b, R rtol, R atol)",
     f="return (a == b) | ((fabs(a - b) <= atol + rtol * fabs(b)) & isfinite(b));",
     c="""
-    return all(a == b) || (modulus<T>(a - b) <= atol + rtol * modulus<T>(b) && all(isfinite(b)));""",
+    if (all(a == b)) return true;
+    return modulus<T>(a - b) <= atol + rtol * modulus<T>(b) && all(isfinite(b));""",
 )
 _CLOSE = Map(
     "isclose",

@@ -28,7 +28,8 @@ define(
     const T count = rint(x / scale);
     return !isfinite(x) ? x : count == 0 ? count : count * scale;""",
     c="""
-    return (T)(to_decimals<R>(x.x, scale, after_point), to_decimals<R>(x.y, scale, after_point));""",
+    return (T)(
+        to_decimals<R>(x.x, scale, after_point), to_decimals<R>(x.y, scale, after_point));""",
 )
 _FLOATS = Map(
     "round", "T x, R scale, int32 after_point", "T z", "z = to_decimals<T>(x, scale, after_point);"
