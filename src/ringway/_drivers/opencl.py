@@ -10,6 +10,7 @@ import functools
 import os
 import threading
 import weakref
+from collections import deque
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -21,6 +22,7 @@ from ringway._drivers.contract import Abilities, Buffer, CompileError, DeviceErr
 
 _KINDS = {"cpu": cl.device_type.CPU, "gpu": cl.device_type.GPU}
 _FLUSH_EVERY = 16  # A driver may start no work until it is flushed.
+_LARGEST_STAGED, _MOST_STAGED = 1 << 20, 32
 
 
 def devices() -> list[cl.Device]:
@@ -157,10 +159,24 @@ class Queue:
         self._handle = handle
         self._launches = 0
         self._last: cl.Event | None = None
+        self._staged: deque[cl.Event] = deque()  # Each holds the bytes that it writes.
         _queues.add(self)
 
     def write(self, buffer: Buffer, offset: int, source: memoryview) -> None:
-        cl.enqueue_copy(self._handle, buffer, source, dst_offset=offset)
+        if source.nbytes > _LARGEST_STAGED or self.idle():
+            cl.enqueue_copy(self._handle, buffer, source, dst_offset=offset)
+            return
+        # A copy on the host costs less than waiting for the work ahead.
+        self._last = event = cl.enqueue_copy(
+            self._handle, buffer, bytes(source), dst_offset=offset, is_blocking=False
+        )
+        self._staged.append(event)
+        self.await_writes(_MOST_STAGED)
+
+    def await_writes(self, all_but: int = 0) -> None:
+        with contextlib.suppress(IndexError):  # Another thread was first.
+            while len(self._staged) > all_but:
+                self._staged.popleft().wait()
 
     def read(self, buffer: Buffer, offset: int, target: memoryview) -> None:
         cl.enqueue_copy(self._handle, target, buffer, src_offset=offset)
@@ -208,6 +224,12 @@ class _Forked(Queue):
 
     happened = False
 
+    @staticmethod
+    def prepare() -> None:
+        """The event of a staged write waits as it is dropped, which in a child is for ever."""
+        for queue in list(_queues):
+            queue.await_writes()
+
     @classmethod
     def begin(cls) -> None:
         cls.happened = bool(_devices.cache_info().currsize and _devices())
@@ -232,7 +254,7 @@ class _Forked(Queue):
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_Forked.begin)
+    os.register_at_fork(before=_Forked.prepare, after_in_child=_Forked.begin)
 
 _queues: "weakref.WeakSet[Queue]" = weakref.WeakSet()
 

@@ -82,6 +82,17 @@ def test_streams_with_their_own_arrays_do_not_wait_for_each_other(monkeypatch):
             assert slow_copy(pair(value)).get() == [value]
 
 
+def test_writes_keep_their_place_behind_work_that_is_under_way():
+    source, host, copies = pair(-1), np.empty(2, np.float32), []
+    first = slow_copy(source)
+    for value in range(50):
+        host[:] = value
+        source.set(host)
+        copies.append(source + source)
+    assert first.get() == [-1]
+    assert [copy.get()[0] for copy in copies] == list(range(0, 100, 2))
+
+
 def test_a_dropped_streams_queue_serves_the_next():
     lanes = cp.Device()._context.pool.lanes
     cuda.Stream(non_blocking=True)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import ringway
 from ringway import array as cp
 from ringway._drivers import binaries, finding
 from ringway._drivers.contract import DeviceError
@@ -31,8 +30,11 @@ def is_available() -> bool:
 
 def show_config() -> None:
     """Print the versions, the devices and the folder of compiled kernels."""
+    from importlib.metadata import version
+
     rows = {
-        "Ringway": f"{ringway.__version__}, with the API of CuPy {cp.__version__.split('+')[0]}",
+        "Ringway": version("ringway"),
+        "API": f"CuPy {cp.__version__.partition('+')[0]}",
         "Python": f"{platform.python_version()} on {platform.platform()}",
         "NumPy": np.__version__,
         "Kernel cache": binaries.folder(),

@@ -52,7 +52,7 @@ def benchmark(
     """Call `func` `n_repeat` times, or for `max_duration` seconds, and wait for it each time."""
     if n_repeat < 1:
         raise ValueError(f"n_repeat must be 1 or more, not {n_repeat}")
-    numbers = [cuda.Device(device).id for device in devices or [None]]
+    numbers = [cuda.Device(device).id for device in devices or [cuda.get_device_id()]]
 
     def marks() -> list[cuda.Event]:
         events = []
