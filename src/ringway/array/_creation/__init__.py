@@ -10,19 +10,42 @@ from ringway.array._creation.filled import (
     zeros,
     zeros_like,
 )
+from ringway.array._creation.matrices import (
+    diag,
+    diagflat,
+    diagonal,
+    eye,
+    identity,
+    tri,
+    tril,
+    triu,
+    vander,
+)
+from ringway.array._creation.ranges import arange, linspace
 from ringway.array._creation.transfer import array, asarray, asnumpy, copy
 
 __all__ = [
+    "arange",
     "array",
     "asarray",
     "asnumpy",
     "copy",
+    "diag",
+    "diagflat",
+    "diagonal",
     "empty",
     "empty_like",
+    "eye",
     "full",
     "full_like",
+    "identity",
+    "linspace",
     "ones",
     "ones_like",
+    "tri",
+    "tril",
+    "triu",
+    "vander",
     "zeros",
     "zeros_like",
 ]

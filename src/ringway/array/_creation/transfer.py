@@ -31,7 +31,7 @@ def asarray(
         if here is a._context:
             return _converted(a, here.dtype(dtype, a.dtype), order, copy)
         a = asnumpy(a, order="A")
-    elif inner := list(_arrays_in(a)):
+    elif inner := list(arrays_in(a)):
         found = context_among("asarray", inner) if device is None else context_of(device)
         _refuse_to_copy(copy)
         return asarray(_assembled(a, found, dtype), order=order)
@@ -128,12 +128,12 @@ def _converted(a: ndarray, dtype: Any, order: str | None, copy: bool | None) -> 
     return result
 
 
-def _arrays_in(nested: Any) -> Iterator[ndarray]:
+def arrays_in(nested: Any) -> Iterator[ndarray]:
     if isinstance(nested, ndarray):
         yield nested
     elif isinstance(nested, list | tuple) and not {*map(type, nested)} <= {int, float, bool}:
         for item in nested:
-            yield from _arrays_in(item)
+            yield from arrays_in(item)
 
 
 def _assembled(nested: Any, here: Context | None, dtype: Any) -> ndarray:

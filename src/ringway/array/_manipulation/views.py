@@ -49,6 +49,9 @@ def transpose(a: Any, axes: Any = None) -> ndarray:
     return a._view(tuple(a.shape[k] for k in axes), tuple(a._steps[k] for k in axes))
 
 
+permute_dims = transpose
+
+
 def swapaxes(a: Any, axis1: int, axis2: int) -> ndarray:
     """A view with two axes exchanged."""
     a = asarray(a)

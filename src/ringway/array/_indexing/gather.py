@@ -1,0 +1,70 @@
+"""Read the elements that index arrays select. An index that is out of range wraps around."""
+
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_index
+
+from ringway.array._base.ndarray import blank, ndarray
+from ringway.array._creation.transfer import asarray
+from ringway.array._indexing import selecting
+from ringway.array._indexing.walk import Selection, Walk
+from ringway.array._kernels import copying
+from ringway.array._kernels.map import Map
+
+_GATHER = Walk("gather", "mates[mate] = a[at];")
+_CLIP = Map("clip_index", "int64 index, int64 last", "int64 z", "z = max(0L, min(index, last));")
+
+
+def gather(selection: Selection) -> ndarray:
+    anchors = selection.anchors
+    result = blank(anchors._context, anchors.shape, anchors.dtype)
+    _GATHER(Selection(copying.as_bits(anchors), *selection[1:]), copying.as_bits(result))
+    return result
+
+
+def delivered(result: ndarray, out: ndarray | None) -> ndarray:
+    """`result`, in `out` if there is one."""
+    if out is None:
+        return result
+    if not isinstance(out, ndarray) or out.dtype != result.dtype:
+        found = out.dtype if isinstance(out, ndarray) else type(out).__name__
+        raise TypeError(f"out must be an array of {result.dtype} on the device, not {found}")
+    if out.shape != result.shape:
+        raise ValueError(f"out must have the shape {result.shape}, not {out.shape}")
+    copying.assign(out, result)
+    return out
+
+
+def bounded(indices: ndarray, length: int, mode: str) -> ndarray:
+    """Indices that, once wrapped, obey NumPy's `mode`. Only "raise" waits for the device."""
+    if mode not in ("wrap", "clip", "raise"):
+        raise ValueError(f"mode must be 'wrap', 'clip' or 'raise', not {mode!r}")
+    if mode == "raise" and indices.size:
+        for index in (int(indices.min()), int(indices.max())):
+            if not -length <= index < length:
+                raise IndexError(f"index {index} is out of bounds for size {length}")
+    return _CLIP(indices, length - 1) if mode == "clip" else indices
+
+
+def take(
+    a: Any, indices: Any, axis: int | None = None, out: ndarray | None = None, mode: str = "wrap"
+) -> ndarray:
+    """The elements at `indices` along an axis, or of the flattened array."""
+    a = asarray(a)
+    indices = selecting.index_array(a, indices, TypeError)
+    if axis is None or not a.ndim:
+        normalize_axis_index(axis or 0, 1)
+        return delivered(gather(selecting.flat(a, bounded(indices, a.size, mode))), out)
+    axis = normalize_axis_index(axis, a.ndim)
+    pick = selecting.along(a, axis, bounded(indices, a.shape[axis], mode))
+    kept = [k for k in range(a.ndim) if k != axis]
+    return delivered(gather(selecting.selection(a, [pick], kept, axis)), out)
+
+
+def take_along_axis(a: Any, indices: Any, axis: int | None = -1) -> ndarray:
+    """From each lane along `axis`, the elements that the matching lane of `indices` names."""
+    a = asarray(a)
+    if axis is None:
+        a, axis = a.reshape(-1), 0
+    indices = selecting.index_array(a, indices)
+    return gather(selecting.lanes(a, indices, normalize_axis_index(axis, a.ndim)))

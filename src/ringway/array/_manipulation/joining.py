@@ -1,0 +1,144 @@
+"""Join arrays into one."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ringway.array._base.ndarray import blank, ndarray, overlap
+from ringway.array._creation.transfer import asarray
+from ringway.array._kernels import copying
+from ringway.array._kernels.map import context_among
+from ringway.array._manipulation.dimensions import atleast_1d, atleast_2d, atleast_3d
+from ringway.array._manipulation.views import expand_dims
+
+
+def together(name: str, given: Iterable[Any]) -> list[ndarray]:
+    """Arrays on one device: that of those which are on one already."""
+    if not hasattr(given, "__getitem__"):
+        raise TypeError(f"{name} needs a sequence of arrays, not {type(given).__name__}")
+    items = list(given)
+    if not items:
+        raise ValueError(f"{name} needs at least one array")
+    here = context_among(name, items)
+    return [x if isinstance(x, ndarray) else asarray(x, device=here) for x in items]
+
+
+def concatenate(
+    tup: Any,
+    axis: int | None = 0,
+    out: ndarray | None = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> ndarray:
+    """Join arrays along one of their axes. With `axis=None` they are flattened first."""
+    parts = together("concatenate", tup)
+    if axis is None:
+        parts, axis = [part.reshape(-1) for part in parts], 0
+    first, here = parts[0], parts[0]._context
+    if not first.ndim:
+        raise ValueError("arrays of no dimensions cannot be concatenated")
+    axis = normalize_axis_index(axis, first.ndim)
+    before, after = first.shape[:axis], first.shape[axis + 1 :]
+    for k, part in enumerate(parts):
+        if (part.ndim, part.shape[:axis], part.shape[axis + 1 :]) != (first.ndim, before, after):
+            raise ValueError(
+                f"to be joined along axis {axis}, arrays must match on every other, but array 0 "
+                f"has the shape {first.shape} and array {k} has {part.shape}"
+            )
+    shape = (*before, sum(part.shape[axis] for part in parts), *after)
+    own = {part.dtype for part in parts}
+    if out is None:
+        result = blank(here, shape, here.dtype(dtype, np.result_type(*own)))
+    elif dtype is not None or not isinstance(out, ndarray):
+        raise TypeError("out must be an array on the device, and cannot be given with dtype")
+    elif out.shape != shape:
+        raise ValueError(f"out must have the shape {shape}, not {out.shape}")
+    else:
+        result, parts = out, [part.copy() if overlap(part, out) else part for part in parts]
+    for each in own:
+        refuse_unless_castable(each, result.dtype, casting)
+    start = 0
+    for part in parts:
+        copying.assign(result._view(part.shape, result._steps, start * result._steps[axis]), part)
+        start += part.shape[axis]
+    return result
+
+
+def refuse_unless_castable(source: Any, target: Any, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"cannot cast {source} to {target} according to the rule {casting!r}")
+
+
+concat = concatenate
+
+
+def stack(
+    tup: Any,
+    axis: int = 0,
+    out: ndarray | None = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> ndarray:
+    """Join arrays of one shape along a new axis."""
+    parts = together("stack", tup)
+    if len(shapes := {part.shape for part in parts}) > 1:
+        raise ValueError(f"stack needs arrays of one shape, not {sorted(shapes)}")
+    parts = [expand_dims(part, axis) for part in parts]
+    return concatenate(parts, axis, out, dtype=dtype, casting=casting)
+
+
+def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> ndarray:
+    """Join arrays as rows."""
+    parts = [atleast_2d(part) for part in together("vstack", tup)]
+    return concatenate(parts, dtype=dtype, casting=casting)
+
+
+row_stack = vstack
+
+
+def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> ndarray:
+    """Join arrays along their second axis, or vectors end to end."""
+    parts = [atleast_1d(part) for part in together("hstack", tup)]
+    return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype, casting=casting)
+
+
+def dstack(tup: Any) -> ndarray:
+    """Join arrays along their third axis."""
+    return concatenate([atleast_3d(part) for part in together("dstack", tup)], 2)
+
+
+def column_stack(tup: Any) -> ndarray:
+    """Join vectors and matrices as columns."""
+    parts = together("column_stack", tup)
+    return concatenate([part if part.ndim > 1 else part.reshape(-1, 1) for part in parts], 1)
+
+
+def block(arrays: Any) -> ndarray:
+    """Join nested lists of blocks: the innermost along the last axis, and so on outwards."""
+    depths, leaves = zip(*_leaves(arrays, 0), strict=True)
+    if len({*depths}) > 1:
+        raise ValueError(f"all blocks must be nested equally deep, not {sorted({*depths})} deep")
+    parts = together("block", leaves)
+    ndim = max(depths[0], *(part.ndim for part in parts))
+    pending = (part[(None,) * (ndim - part.ndim)] for part in parts)
+
+    def joined(nested: Any, depth: int) -> ndarray:
+        if not depth:
+            return next(pending)
+        return concatenate([joined(item, depth - 1) for item in nested], -depth)
+
+    return joined(arrays, depths[0]) if depths[0] else parts[0].copy()
+
+
+def _leaves(nested: Any, depth: int) -> Sequence[tuple[int, Any]]:
+    if isinstance(nested, tuple):
+        raise TypeError("blocks must be arranged in lists, not in tuples")
+    if not isinstance(nested, list):
+        return [(depth, nested)]
+    if not nested:
+        raise ValueError("a list of blocks cannot be empty")
+    return [leaf for item in nested for leaf in _leaves(item, depth + 1)]
