@@ -204,9 +204,9 @@ class Queue:
             self._handle.flush()
 
     def mark(self) -> Event:
-        event = Event(cl.enqueue_marker(self._handle))
+        self._last = marker = cl.enqueue_marker(self._handle)
         self._handle.flush()
-        return event
+        return Event(marker)
 
     def wait_for(self, event: Event) -> None:
         self._last = cl.enqueue_barrier(self._handle, wait_for=[event.handle])
@@ -216,6 +216,8 @@ class Queue:
         return self._last is None or Event(self._last).done()
 
     def finish(self) -> None:
+        if self._last is not None:
+            self._last.wait()  # rusticl's `finish` may return before an event shows as done.
         self._handle.finish()
 
 

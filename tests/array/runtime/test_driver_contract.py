@@ -72,6 +72,7 @@ def test_a_queue_waits_for_anothers_event(driver, reverse):
     result = reverse(first, filled(driver, first), 3)
     second.wait_for(end := first.mark())
     assert read(second, result) == list(2 * REVERSED + 3)
+    start.wait()
     end.wait()
     assert start.done() and end.done() and first.idle()
     assert start.seconds() <= end.seconds()
