@@ -17,6 +17,7 @@ from ringway.array._math import *
 from ringway.array._products import *
 from ringway.array._reductions import *
 from ringway.array._sorting import *
+from ringway.array._statistics import *
 from ringway.array._standard import *
 
 # Libraries compare it with CuPy's releases, so it names the one whose API this follows.

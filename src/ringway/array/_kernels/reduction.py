@@ -20,6 +20,7 @@ from ringway.array._kernels.loops import Operand
 from ringway.array._kernels.map import context_among, refuse_unless_operand, remember
 
 _LONGEST_CHAIN = 128  # The most that one item of a GPU adds in turn, which bounds rounding.
+_MOST_PARTIALS = 2**22  # Broadcast inputs may be far larger than the device's memory.
 _WOVEN_SPAN = 32768  # Elements that stay in a CPU's cache while it walks each line through them.
 
 
@@ -271,14 +272,15 @@ def _serial_shares(
 ) -> tuple[int, int]:
     """The span, and how many lines an item takes."""
     run, count = lines.run_for(here, results * count), max(1, count)
+    shortest = above(results * count, _MOST_PARTIALS)
     if not cut.along:
         width = min(cut.inner[0], max(1, lines.TILE_BYTES // size))
-        span = min(count, max(64, run // width))
+        span = min(count, max(64, run // width, shortest))
         return span, width * max(1, run // (span * width))
     span = min(count, run)
     if cut.woven > 1 and results * count > run:
         # Take a little of each line in turn, so that memory is read once and nearly in order.
-        little, row = max(256, _WOVEN_SPAN // cut.woven), cut.inner[0]
+        little, row = max(256, _WOVEN_SPAN // cut.woven, shortest), cut.inner[0]
         span = min(span, little if len(cut.folded) == 1 else row * above(little, row))
     return span, max(1, run // span)
 
@@ -290,4 +292,4 @@ def _parallel_shares(
     lanes = lines.lanes_for(count, results, cut.along, group)
     wanted = above(8 * here.abilities.compute_units, above(results, group // lanes))
     chain = min(_LONGEST_CHAIN, max(16, 4 * above(count, 4 * lanes * wanted)))
-    return chain * lanes, lanes
+    return max(chain, above(results * count, _MOST_PARTIALS * lanes)) * lanes, lanes

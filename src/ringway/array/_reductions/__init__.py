@@ -30,8 +30,12 @@ from ringway.array._reductions.totals import (
     sum,
 )
 
+# NumPy has dropped these names, and CuPy has not.
+alltrue, sometrue, product, cumproduct = all, any, prod, cumprod
+
 __all__ = [
     "all",
+    "alltrue",
     "amax",
     "amin",
     "any",
@@ -39,6 +43,7 @@ __all__ = [
     "argmin",
     "count_nonzero",
     "cumprod",
+    "cumproduct",
     "cumsum",
     "cumulative_prod",
     "cumulative_sum",
@@ -57,7 +62,9 @@ __all__ = [
     "nansum",
     "nanvar",
     "prod",
+    "product",
     "ptp",
+    "sometrue",
     "std",
     "sum",
     "var",

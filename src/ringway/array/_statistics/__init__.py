@@ -1,0 +1,5 @@
+"""Weighted averages, covariances and correlations."""
+
+from ringway.array._statistics.weighted import average, corrcoef, cov
+
+__all__ = ["average", "corrcoef", "cov"]
