@@ -82,13 +82,13 @@ def test_a_long_float32_sum_is_within_a_few_roundings_and_repeats(kind):
         a = np.random.default_rng(0).random(2**24, "float32")
     ours = cp.asarray(a)
     (total,) = {float(ours.sum()) for _ in range(3)}
-    assert total == pytest.approx(a.sum(dtype="float64"), rel=4 * np.finfo("float32").eps)
+    assert total == pytest.approx(a.sum(dtype="float64"), rel=2**-21)
 
 
 @pytest.mark.slow
 @pytest.mark.big
 def test_counts_and_positions_pass_32_bits():
-    if not cp.zeros(())._context.serial:
+    if not cp.empty((), "int8")._context.serial:
         pytest.skip("a simulated GPU takes minutes over this many elements")
     a = cp.broadcast_to(cp.asarray([[0], [0], [1]], "uint8"), (3, 2**31 + 5))
     assert (int(cp.count_nonzero(a)), int(a.argmax())) == (2**31 + 5, 2**32 + 10)
@@ -170,6 +170,7 @@ def test_nothing_reduces_to_the_identity(name):
         ("min", {"initial": -0.5, "where": sample((4, 5), "bool")}),
         ("all", {"where": False}),
         ("mean", {"dtype": "float64", "keepdims": True}),
+        ("mean", {"dtype": "int32"}),
         ("mean", {"where": sample((4, 5), "bool")}),
         ("std", {"ddof": 1, "where": sample((4, 5), "bool")}),
         ("var", {"correction": 0.5}),

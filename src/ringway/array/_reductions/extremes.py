@@ -11,7 +11,9 @@ from ringway.array._base.dtypes import DType
 from ringway.array._base.ndarray import ndarray
 from ringway.array._kernels.reduction import Reduction
 from ringway.array._reductions import folds
-from ringway.array._reductions.methods import operand, reduce, refuse_empty
+from ringway.array._reductions.methods import Routine, named, operand, reduce, refuse_empty
+
+_INDEX = np.dtype(np.int64)
 
 # A key and its position. Where both fit in one integer, compilers vectorise the search.
 _PACKED = """
@@ -33,118 +35,65 @@ static inline Placed better(Placed a, Placed b) {
 """
 
 
-def max(
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> ndarray:
-    """The greatest over the given axes. A NaN wins."""
-    return reduce("maximum", a, axis, None, out, keepdims, initial, where)
-
-
-def min(
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> ndarray:
-    """The least over the given axes. A NaN wins."""
-    return reduce("minimum", a, axis, None, out, keepdims, initial, where)
-
-
-def nanmax(
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> ndarray:
-    """The greatest over the given axes, which is NaN only where all are."""
-    return reduce("fmax", a, axis, None, out, keepdims, initial, where)
-
-
-def nanmin(
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> ndarray:
-    """The least over the given axes, which is NaN only where all are."""
-    return reduce("fmin", a, axis, None, out, keepdims, initial, where)
-
-
-amax, amin = max, min
-
-
-def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> ndarray:
-    """The greatest less the least, over the given axes."""
-    return cp.subtract(max(a, axis, None, keepdims), min(a, axis, None, keepdims), out=out)
-
-
 @functools.cache
 def _search(name: str, dtype: DType, packed: bool) -> Reduction:
-    key = "key(x + 0)" if dtype.kind in "fc" else "key(x)"  # So that -0 ties with 0.
     skips = dtype.kind in "fc" and not folds.EXTREMES[name][1]
     return Reduction(
         f"arg_{name}",
         "T x",
         "Z z",
-        f"placed({key}, rw_position)",
+        "placed(key(x), rw_position)",
         "better(a, b)",
         "z = beats(key_of(a), (Key)0) ? (long)place_of(a) : -1" if skips else "z = place_of(a)",
         "placed((Key)0, -1)",
         "Placed",
-        folds.keys(name, dtype) + (_PACKED if packed else _PAIRED),
+        folds.keys(name, dtype, "to_standing") + (_PACKED if packed else _PAIRED),
         accumulator_bytes=8 if packed else 32 if dtype.itemsize == 16 else 16,
-        decider=None if dtype.kind == "c" else ("Key", key),
+        decider=None if dtype.kind == "c" else ("Key", "key(x)"),
     )
 
 
-def _position(
-    name: str, fold: str, a: Any, axis: Any, dtype: Any, out: Any, keepdims: bool
-) -> ndarray:
-    a = operand(name, a)
-    axis = None if axis is None else operator.index(axis)
-    refuse_empty(name, a, axis)
-    dtype = np.dtype(np.int64) if dtype is None else a._context.explicit(dtype)
-    for written in (dtype, getattr(out, "dtype", dtype)):
-        if written.kind not in "iu":
-            raise TypeError(f"{name} gives integers, and cannot write them as {written}")
-    search = _search(fold, a.dtype, a.itemsize <= 4 and a.size <= 2**32)
-    return search(a, out, axis=axis, keepdims=keepdims, Z=dtype)
+def _extreme(name: str, fold: str, doc: str) -> Routine:
+    def extreme(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> ndarray:
+        return reduce(fold, operand(name, a), axis, None, out, keepdims, initial, where)
+
+    return named(extreme, name, doc)
 
 
-def argmax(
-    a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, keepdims: bool = False
-) -> ndarray:
-    """The index of the first NaN, or else of the first greatest element."""
-    return _position("argmax", "maximum", a, axis, dtype, out, keepdims)
+def _position(name: str, fold: str, doc: str) -> Routine:
+    def position(
+        a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    ) -> ndarray:
+        a = operand(name, a)
+        axis = None if axis is None else operator.index(axis)
+        refuse_empty(name, a, axis)
+        dtype = _INDEX if dtype is None else a._context.explicit(dtype)
+        for written in (dtype, getattr(out, "dtype", dtype)):
+            if written.kind not in "iu":
+                raise TypeError(f"{name} gives integers, and cannot write them as {written}")
+        search = _search(fold, a.dtype, a.itemsize <= 4 and a.size <= 2**32)
+        return search(a, out, axis=axis, keepdims=keepdims, Z=dtype)
+
+    return named(position, name, doc)
 
 
-def argmin(
-    a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, keepdims: bool = False
-) -> ndarray:
-    """The index of the first NaN, or else of the first least element."""
-    return _position("argmin", "minimum", a, axis, dtype, out, keepdims)
+max = amax = _extreme("max", "maximum", "The greatest over the given axes. A NaN wins.")
+min = amin = _extreme("min", "minimum", "The least over the given axes. A NaN wins.")
+nanmax = _extreme("nanmax", "fmax", "`max`, which is NaN only where all elements are.")
+nanmin = _extreme("nanmin", "fmin", "`min`, which is NaN only where all elements are.")
+argmax = _position("argmax", "maximum", "The index of the first NaN, or else the first greatest.")
+argmin = _position("argmin", "minimum", "The index of the first NaN, or else the first least.")
+nanargmax = _position("nanargmax", "fmax", "`argmax` of what is not NaN, or -1 where all is.")
+nanargmin = _position("nanargmin", "fmin", "`argmin` of what is not NaN, or -1 where all is.")
 
 
-def nanargmax(
-    a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, keepdims: bool = False
-) -> ndarray:
-    """The index of the first greatest element that is not NaN, or -1 where all are."""
-    return _position("nanargmax", "fmax", a, axis, dtype, out, keepdims)
-
-
-def nanargmin(
-    a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, keepdims: bool = False
-) -> ndarray:
-    """The index of the first least element that is not NaN, or -1 where all are."""
-    return _position("nanargmin", "fmin", a, axis, dtype, out, keepdims)
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> ndarray:
+    """The greatest less the least, over the given axes."""
+    return cp.subtract(max(a, axis, None, keepdims), min(a, axis, None, keepdims), out=out)

@@ -30,6 +30,12 @@ library.define(
     const int top = 8 * sizeof(U) - 1;
     return both.bits ^ (-(both.bits >> top) | (U)1 << top);""",
 )
+# The same, but -0 ties with 0. Mesa drops an `x + 0` that would do this.
+library.define(
+    "U to_standing(T x)",
+    biu="return to_ordinal<T>(x);",
+    f="const U k = to_ordinal<T>(x); return k + (k == ~(U)0 >> 1);",
+)
 library.define(
     "T of_ordinal(U k)",
     b="return k & 1;",
@@ -80,7 +86,7 @@ def fold(name: str, dtype: DType) -> Fold:
     return _ROWS[name]
 
 
-def keys(name: str, dtype: DType) -> str:
+def keys(name: str, dtype: DType, order: str = "to_ordinal") -> str:
     """Source for a `Key`, which is greatest for the value that the extreme seeks, and at least 0.
 
     A NaN has the greatest key or the least, either of which turns back into a NaN.
@@ -90,11 +96,11 @@ def keys(name: str, dtype: DType) -> str:
     flip = "~" * least
     if dtype.kind == "c":
         kind = f"{unsigned}2"
-        key = f"(Key)(to_ordinal<{real}>(x.x + 0), to_ordinal<{real}>(x.y))"
+        key = f"(Key)(to_standing<{real}>(x.x), {order}<{real}>(x.y))"
         value = f"(T)(of_ordinal<{real}>({flip}k.x), of_ordinal<{real}>({flip}k.y))"
         beats = "a.x > b.x || (a.x == b.x && a.y > b.y)"
     else:
-        kind, key, value, beats = unsigned, "to_ordinal<T>(x)", f"of_ordinal<T>({flip}k)", "a > b"
+        kind, key, value, beats = unsigned, f"{order}<T>(x)", f"of_ordinal<T>({flip}k)", "a > b"
     return f"""
 typedef {kind} Key;
 static inline Key key(T x) {{

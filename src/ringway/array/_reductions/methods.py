@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,15 @@ from ringway.array._kernels.reduction import Reduction, axes_of
 from ringway.array._kernels.scan import Scan
 from ringway.array._reductions import folds
 from ringway.array._reductions.folds import NAMES as NAMES
+
+Routine = Callable[..., ndarray]
+
+
+def named(routine: Routine, name: str, doc: str) -> Routine:
+    """Make one of a family of closures look, and pickle, like a function of the namespace."""
+    routine.__name__ = routine.__qualname__ = name
+    routine.__module__, routine.__doc__ = cp.__name__, doc
+    return routine
 
 
 def operand(name: str, a: Any) -> ndarray:

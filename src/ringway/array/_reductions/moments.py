@@ -10,7 +10,7 @@ from ringway.array._base.dtypes import DType
 from ringway.array._base.ndarray import ndarray
 from ringway.array._kernels import library
 from ringway.array._kernels.reduction import Reduction
-from ringway.array._reductions.methods import mask, operand
+from ringway.array._reductions.methods import Routine, mask, named, operand
 
 library.define("R squared_length(T x)", f="return x * x;", c="return x.x * x.x + x.y * x.y;")
 
@@ -63,146 +63,64 @@ def _types(a: ndarray, dtype: Any) -> tuple[DType, DType]:
     return np.promote_types(result, np.float32), result
 
 
-def _mean(
-    name: str, a: Any, axis: Any, dtype: Any, out: Any, keepdims: bool, where: Any
-) -> ndarray:
-    a = operand(name, a)
-    computed, result = _types(a, dtype)
-    chosen = () if where is True else (mask(name, where, a),)
-    kernel = _quotient(False, False, bool(chosen), name == "nanmean" and a.dtype.kind in "fc")
-    real = dtypes.real_of(computed)
-    return kernel(
-        a, *chosen, out, axis=axis, keepdims=keepdims, T=computed, S=computed, R=real, Z=result
-    )
+def _mean(name: str, doc: str) -> Routine:
+    def mean(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> ndarray:
+        a = operand(name, a)
+        summed, result = _types(a, dtype)
+        chosen = () if where is True else (mask(name, where, a),)
+        kernel = _quotient(False, False, bool(chosen), name == "nanmean" and a.dtype.kind in "fc")
+        types = {"T": summed if result.kind in "fc" else result, "S": summed, "Z": result}
+        return kernel(
+            a, *chosen, out, axis=axis, keepdims=keepdims, R=dtypes.real_of(summed), **types
+        )
+
+    return named(mean, name, doc)
 
 
-def _spread(
-    name: str,
-    a: Any,
-    axis: Any,
-    dtype: Any,
-    out: Any,
-    ddof: float,
-    keepdims: bool,
-    where: Any,
-    centre: Any,
-    correction: float | None,
-) -> ndarray:
-    a = operand(name, a)
-    if correction is not None:
-        if ddof != 0:
+def _spread(name: str, centre_of: Routine, doc: str) -> Routine:
+    def spread(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: Any = None,
+        correction: float | None = None,
+    ) -> ndarray:
+        a = operand(name, a)
+        if correction is not None and ddof != 0:
             raise ValueError(f"{name} takes ddof or correction, not both ({ddof} and {correction})")
-        ddof = correction
-    computed, result = _types(a, dtype)
-    if a.dtype.kind == "c":
-        computed = np.promote_types(computed, np.complex64)
-        result = dtypes.real_of(result) if dtype is None else result
-    skips = name.startswith("nan") and a.dtype.kind in "fc"
-    if centre is None:
-        centre = _mean("nanmean" if skips else "mean", a, axis, computed, None, True, where)
-    chosen = () if where is True else (mask(name, where, a),)
-    kernel = _quotient(True, name.endswith("std"), bool(chosen), skips)
-    real = dtypes.real_of(computed)
-    return kernel(
-        a,
-        centre,
-        ddof,
-        *chosen,
-        out,
-        axis=axis,
-        keepdims=keepdims,
-        T=computed,
-        S=real,
-        R=real,
-        Z=result,
-    )
+        computed, result = _types(a, dtype)
+        if a.dtype.kind == "c":
+            computed = np.promote_types(computed, np.complex64)
+            result = dtypes.real_of(result) if dtype is None else result
+        if mean is None:
+            mean = centre_of(a, axis, computed, keepdims=True, where=where)
+        chosen = () if where is True else (mask(name, where, a),)
+        skips = name.startswith("nan") and a.dtype.kind in "fc"
+        kernel = _quotient(True, name.endswith("std"), bool(chosen), skips)
+        real = dtypes.real_of(computed)
+        types = {"T": computed, "S": real, "R": real, "Z": result}
+        lost = ddof if correction is None else correction
+        return kernel(a, mean, lost, *chosen, out, axis=axis, keepdims=keepdims, **types)
+
+    return named(spread, name, doc)
 
 
-def mean(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-) -> ndarray:
-    """The mean over the given axes."""
-    return _mean("mean", a, axis, dtype, out, keepdims, where)
-
-
-def nanmean(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-) -> ndarray:
-    """The mean over the given axes, of what is not NaN."""
-    return _mean("nanmean", a, axis, dtype, out, keepdims, where)
-
-
-def var(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: float | None = None,
-) -> ndarray:
-    """The variance over the given axes. The divisor is the count less `ddof`."""
-    return _spread("var", a, axis, dtype, out, ddof, keepdims, where, mean, correction)
-
-
-def std(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: float | None = None,
-) -> ndarray:
-    """The square root of `var`."""
-    return _spread("std", a, axis, dtype, out, ddof, keepdims, where, mean, correction)
-
-
-def nanvar(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: float | None = None,
-) -> ndarray:
-    """`var` of what is not NaN."""
-    return _spread("nanvar", a, axis, dtype, out, ddof, keepdims, where, mean, correction)
-
-
-def nanstd(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: float | None = None,
-) -> ndarray:
-    """`std` of what is not NaN."""
-    return _spread("nanstd", a, axis, dtype, out, ddof, keepdims, where, mean, correction)
+mean = _mean("mean", "The mean over the given axes.")
+nanmean = _mean("nanmean", "`mean` of what is not NaN.")
+var = _spread("var", mean, "The variance over the given axes, with `ddof` taken from the count.")
+std = _spread("std", mean, "The square root of `var`.")
+nanvar = _spread("nanvar", nanmean, "`var` of what is not NaN.")
+nanstd = _spread("nanstd", nanmean, "`std` of what is not NaN.")
