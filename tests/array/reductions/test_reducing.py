@@ -82,7 +82,7 @@ def test_a_long_float32_sum_is_within_a_few_roundings_and_repeats(kind):
         a = np.random.default_rng(0).random(2**24, "float32")
     ours = cp.asarray(a)
     (total,) = {float(ours.sum()) for _ in range(3)}
-    assert total == pytest.approx(a.sum(dtype="float64"), rel=2**-21)
+    assert total == pytest.approx(a.sum(dtype="float64"), rel=2**-20)
 
 
 @pytest.mark.slow

@@ -48,8 +48,12 @@ const long rw_line =
 {walk.locate(False, "rw_line")}
 rw_A rw_total = rw_identity;
 long rw_next = rw_line < rw_lines ? rw_begin + rw_lane : rw_end;
-if (rw_merging) for (; rw_next < rw_end; rw_next += rw_lanes)
-    {joined(reduce, "rw_total", "rw_total", "rw_partials[rw_next * rw_lines + rw_line]")}
+while (rw_merging && rw_next < rw_end) {{
+    rw_A rw_part = rw_identity;
+    for (int rw_k = 0; rw_k < 16 && rw_next < rw_end; rw_k++, rw_next += rw_lanes)
+        {joined(reduce, "rw_part", "rw_part", "rw_partials[rw_next * rw_lines + rw_line]")}
+    {joined(reduce, "rw_total", "rw_total", "rw_part")}
+}}
 while (rw_next + 3 * rw_lanes < rw_end) {{
     rw_A rw_part = rw_identity;
     for (int rw_k = 0; rw_k < 4; rw_k++, rw_next += rw_lanes) {{
@@ -85,7 +89,8 @@ def serial(source: "Reduction", walk: Walk, vectors: bool) -> str:
     across, down = walk.places("at", "rw_k"), walk.steps(folded=True)
     rows = [{t: f"{across[t]} + {k} * {down[t]}" for t in across} for k in range(_ROWS)]
     # This lets Clang reorder the sums and products that it recognises, and nothing else.
-    reordered = '_Pragma("clang loop vectorize(enable)")' * vectors
+    # Four vectors of totals hide an addition's latency, and keep each chain of roundings short.
+    reordered = '_Pragma("clang loop vectorize(enable) interleave_count(4)")' * vectors
     each = "for (long rw_k = 0; rw_k < rw_n; rw_k++)"
     block = f"{reordered} {each} {_absorb(source, walk, 'rw_part', row)}"
     record = ""
@@ -95,10 +100,12 @@ def serial(source: "Reduction", walk: Walk, vectors: bool) -> str:
         record = f"{kind} rw_record = 0; long rw_record_at = LONG_MAX;"
         block = f"""
         {kind} rw_top = 0;
-        {each} {walk.read(row, f"const {kind} rw_d = {decider}; rw_top = max(rw_top, rw_d)")}
+        {reordered} {each}
+        {walk.read(row, f"const {kind} rw_d = {decider}; rw_top = max(rw_top, rw_d)")}
         if (rw_top > rw_record || (rw_top == rw_record && {first} < rw_record_at)) {{
             int rw_k = INT_MAX;
-            for (int rw_j = 0; rw_j < (int)rw_n; rw_j++) {{
+            for (int rw_from = 0; rw_from < rw_n && rw_k == INT_MAX; rw_from += 128)
+            for (int rw_j = rw_from; rw_j < min(rw_from + 128, (int)rw_n); rw_j++) {{
                 int rw_found;
                 {walk.read(again, f"rw_found = ({decider}) == rw_top ? rw_j : INT_MAX")}
                 rw_k = min(rw_k, rw_found);

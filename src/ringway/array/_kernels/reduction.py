@@ -19,7 +19,7 @@ from ringway.array._kernels.lines import Lines, Walk, above
 from ringway.array._kernels.loops import Operand
 from ringway.array._kernels.map import context_among, refuse_unless_operand, remember
 
-_LONGEST_CHAIN = 128  # The most that one item of a GPU adds in turn, which bounds rounding.
+_LONGEST_CHAIN = 64  # The most that one item of a GPU adds in turn, which bounds rounding.
 _MOST_PARTIALS = 2**22  # Broadcast inputs may be far larger than the device's memory.
 _WOVEN_SPAN = 32768  # Elements that stay in a CPU's cache while it walks each line through them.
 
