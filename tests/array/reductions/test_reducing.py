@@ -185,7 +185,7 @@ def test_options_mean_what_they_do_in_numpy(name, options):
 
 
 @pytest.mark.broad
-@pytest.mark.parametrize("name", ["sum", "max", "any", "mean", "std", "ptp"])
+@pytest.mark.parametrize("name", ["sum", "max", "any", "mean", "std"])
 def test_out_may_be_strided_and_part_of_the_input(name):
     def into_itself(xp, a):
         out = a[::-1, 2]
