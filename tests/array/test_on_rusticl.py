@@ -28,6 +28,11 @@ def test_without_float64_defaults_narrow_with_one_warning_and_its_name_raises():
     assert ended.returncode == 0, ended.stderr
 
 
+def test_left_to_itself_it_takes_kernels_whose_loops_it_finishes():
+    script = "import ringway.array as cp; print(cp.ones(10**6, 'int8').sum())"
+    assert drivers.python("-c", script, on=drivers.rusticl()).stdout == "1000000\n"
+
+
 def test_the_portable_tests_pass():
     drivers.passes(drivers.rusticl(), "gpu", drivers.AREAS, "portable and not slow")
 

@@ -28,7 +28,9 @@ class Context:
         self.driver = driver
         self.abilities = driver.abilities
         # Whether kernels take their CPU form: groups of one item, which loops over a long run.
-        self.serial = os.environ.get(settings.VARIANT, self.abilities.kind) == "cpu"
+        # Mesa's llvmpipe runs on a CPU, but silently ends an item's loops after 65,535 turns.
+        kind = "gpu" if self.abilities.name.startswith("llvmpipe") else self.abilities.kind
+        self.serial = os.environ.get(settings.VARIANT, kind) == "cpu"
         self.pool = Pool(driver)
         self.thread = _Thread(self.pool.lanes.default)
         self._has_warned = False
