@@ -7,7 +7,7 @@ kernel reads along whichever axis is contiguous.
 from ringway.array._products.problem import Launch, Problem, kernel, up
 
 _SMALLEST_TASK = 2**16  # Multiplications. Below this, a second core costs more than it saves.
-_STRIP = 1024
+_STRIP = 2048
 _PARTS_BYTES = 2**24
 
 # A task takes `run` elements in a row. Where `a` is contiguous along axis 0, it sums a strip of
@@ -37,10 +37,13 @@ for (long next = task * run; next < end;) {
                 finish(z + (first + j) * C_STEP(0), sums.numbers[j], alpha, beta);
             first += count * WIDTH;
         }
-        for (long j = first; j < last; j++) {
-            const T sum = sum_of(x + j * A_STEP(0), a_inner, y + j * B_STEP(0), b_inner, terms,
-                                 conjugated);
-            finish(z + j * C_STEP(0), sum, alpha, beta);
+        T sums[4];
+        for (; first < last; first += 4) {
+            const int count = min(4L, last - first);
+            four_sums(sums, count, x + first * A_STEP(0), A_STEP(0), a_inner, y + first * B_STEP(0),
+                      B_STEP(0), b_inner, terms, conjugated);
+            UNROLL for (int j = 0; j < 4; j++)
+                if (j < count) finish(z + (first + j) * C_STEP(0), sums[j], alpha, beta);
         }
     }
 }
@@ -56,31 +59,45 @@ for (long next = task * run; next < end;) {
 #define TERMS(from, conjugated) LOAD(8, from)
 #endif
 
-INLINE T sum_of(global const STORED* x, const long x_step, global const STORED* y,
-                const long y_step, const long terms, const int conjugated) {
-    T sum = zero<T>();
-    long k = 0;
-    if (x_step == 1 && y_step == 1 && terms >= WIDTH) {
-        WIDE sums[4] = {(WIDE)(0), (WIDE)(0), (WIDE)(0), (WIDE)(0)};
-        for (; k + 4 * WIDTH <= terms; k += 4 * WIDTH)
-            UNROLL for (int i = 0; i < 4; i++)
-                sums[i] = add_product(sums[i], TERMS(x + k + i * WIDTH, conjugated & 1),
-                                      TERMS(y + k + i * WIDTH, conjugated & 2));
-        for (; k + WIDTH <= terms; k += WIDTH)
-            sums[0] = add_product(sums[0], TERMS(x + k, conjugated & 1),
-                                  TERMS(y + k, conjugated & 2));
-        const WIDE all = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+INLINE T total(WIDE all) {
 #if COMPLEX
-        sum = all;
+    return all;
 #else
-        const JOIN(REAL, 4) four = all.lo + all.hi;
-        sum = (four.x + four.z) + (four.y + four.w);
+    const JOIN(REAL, 4) four = all.lo + all.hi;
+    return (four.x + four.z) + (four.y + four.w);
 #endif
+}
+
+// Up to four sums, `x_next` and `y_next` apart. An addition must wait for the last one to the same
+// sum, so four go on at once. Where there is only one, those are its quarters.
+INLINE void four_sums(T* sums, const int count, global const STORED* x, const long x_next,
+                      const long x_step, global const STORED* y, const long y_next,
+                      const long y_step, const long terms, const int conjugated) {
+    const long quarter = count == 1 ? terms / 4 : 0, each = count == 1 ? quarter : terms;
+    global const STORED *xs[4], *ys[4];
+    UNROLL for (int j = 0; j < 4; j++) {
+        xs[j] = x + min(j, count - 1) * x_next + j * quarter * x_step;
+        ys[j] = y + min(j, count - 1) * y_next + j * quarter * y_step;
+        sums[j] = zero<T>();
     }
-    _Pragma("nounroll") for (; k < terms; k++)
-        sum = add_product(sum, term(x, k * x_step, conjugated & 1),
-                          term(y, k * y_step, conjugated & 2));
-    return sum;
+    long k = 0;
+    if (x_step == 1 && y_step == 1 && each >= WIDTH) {
+        WIDE wide[4] = {(WIDE)(0), (WIDE)(0), (WIDE)(0), (WIDE)(0)};
+        for (; k + WIDTH <= each; k += WIDTH)
+            UNROLL for (int j = 0; j < 4; j++)
+                wide[j] = add_product(wide[j], TERMS(xs[j] + k, conjugated & 1),
+                                      TERMS(ys[j] + k, conjugated & 2));
+        UNROLL for (int j = 0; j < 4; j++) sums[j] = total(wide[j]);
+    }
+    _Pragma("nounroll") for (; k < each; k++)
+        UNROLL for (int j = 0; j < 4; j++)
+            sums[j] = add_product(sums[j], term(xs[j], k * x_step, conjugated & 1),
+                                  term(ys[j], k * y_step, conjugated & 2));
+    if (count > 1) return;
+    sums[0] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    _Pragma("nounroll") for (k = 4 * quarter; k < terms; k++)
+        sums[0] = add_product(sums[0], term(x, k * x_step, conjugated & 1),
+                              term(y, k * y_step, conjugated & 2));
 }
 
 // `y` moves along the strip with `x`, or stands still.
@@ -89,12 +106,12 @@ INLINE void strip(WIDE* sums, const int count, global const STORED* x, const lon
                   const int conjugated) {
     for (int j = 0; j < count; j++) sums[j] = (WIDE)(0);
     long k = 0;
-    for (; !y_moves && k + 4 <= terms; k += 4) {
-        T factors[4];
-        UNROLL for (int i = 0; i < 4; i++) factors[i] = term(y, (k + i) * y_step, conjugated & 2);
+    for (; !y_moves && k + 8 <= terms; k += 8) {
+        T factors[8];
+        UNROLL for (int i = 0; i < 8; i++) factors[i] = term(y, (k + i) * y_step, conjugated & 2);
         for (int j = 0; j < count; j++) {
             WIDE sum = (WIDE)(0);
-            UNROLL for (int i = 0; i < 4; i++)
+            UNROLL for (int i = 0; i < 8; i++)
                 sum = add_product(sum, TERMS(x + (k + i) * x_step + j * WIDTH, conjugated & 1),
                                   factors[i]);
             sums[j] += sum;
@@ -148,7 +165,7 @@ def _serial(problem: Problem) -> Launch:
     first, inner, size = problem.axes[0], problem.inner, problem.size
     strips = first.a == 1 and first.b in (0, 1) and not inner.a == inner.b == 1
     tasks = min(4 * problem.here.abilities.compute_units, up(size * inner.length, _SMALLEST_TASK))
-    run = max(_STRIP if strips else 1, up(size, max(1, tasks)))
+    run = max(_STRIP if strips else 4, up(size, max(1, tasks)))
     parts = _parts(problem, tasks // up(size, run), 64, 2**16)
     built = problem.build(_SERIAL, STRIP=_STRIP)
     return problem.launch(built, up(size, run), _span(problem, parts), run, int(strips))

@@ -55,6 +55,7 @@ def contract(
     """As `gemm`, with `(a * b).sum(-1)` for the product. `conjugate` applies to `a`."""
     dtype = out.dtype
     a, b = (x.astype(dtype) if x.dtype != dtype or overlap(x, out) else x for x in (a, b))
+    a, b = _gathered(a, b), _gathered(b, a)
     if dtype.kind in "iu":
         alpha, beta = (int(factor) % 2 ** (8 * dtype.itemsize) for factor in (alpha, beta))
     if dtype.itemsize >= 4:
@@ -66,6 +67,13 @@ def contract(
     _run(a, b, wide, alpha, beta, conjugate)
     copying.assign(out, wide)
     return out
+
+
+def _gathered(x: ndarray, other: ndarray) -> ndarray:
+    """A few vectors, which meet every row of a large matrix, are made contiguous like those."""
+    if other.size < 2**16 or other._steps[-1] != 1 or x._steps[-1] in (0, 1):
+        return x
+    return copying.dense(x) if x.size <= min(4 * x.shape[-1], other.size // 16) else x
 
 
 def _summed(dtype: DType, terms: int) -> DType:

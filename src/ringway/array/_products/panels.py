@@ -44,7 +44,7 @@ INLINE void transpose(EIGHT* v) {
     }
 }
 
-// Copy `count` lines into panels of `width` lines, term by term. The last line is the padding.
+// Copy `count` lines into panels of `width` lines, term by term. What pads the last is unused.
 INLINE void pack(local T* to, const int width, global const STORED* from, const int count,
                  const long across, const int depth, const long along, const int conjugated) {
     const int panels = (count + width - 1) / width;
@@ -74,11 +74,21 @@ INLINE void pack(local T* to, const int width, global const STORED* from, const 
     }
 #endif
     for (int p = max(whole, 0); p < panels; p++)
-        for (int k = done; k < depth; k++)
-            UNROLL for (int i = 0; i < width; i++) {
-                const long at = min(p * width + i, count - 1) * across + k * along;
-                to[p * PANEL(width) + k * width + i] = term(from, at, conjugated);
+        for (int i = 0; i < width; i += 8) {
+            const int first = p * width + i, lines = min(width - i, count - first);
+            local T* into = to + p * PANEL(width) + i;
+            _Pragma("nounroll") for (int k = done; k < depth; k++) {
+                global const STORED* line = from + first * across + k * along;
+#if !COMPLEX
+                if (lines <= 0 || (across == 1 && first + 8 <= count)) {
+                    vstore8(lines > 0 ? LOAD(8, line) : (EIGHT)(0), 0, into + k * width);
+                    continue;
+                }
+#endif
+                UNROLL for (int j = 0; j < min(width, 8); j++)
+                    into[k * width + j] = j < lines ? term(line, j * across, conjugated) : zero<T>();
             }
+        }
 }
 
 // One tile, of which `rows` and `columns` lie within the result.
@@ -92,22 +102,23 @@ INLINE void multiply(local const R* x, local const VECTOR* y, const int depth, g
             sums[i][0] += x[i] * y[0];
             sums[i][1] += x[i] * y[1];
         }
+    int done = 0;
 #if !COMPLEX
-    if (columns >= TILE_COLUMNS && across == 1) {
-        UNROLL for (int i = 0; i < HEIGHT; i++) if (i < rows)
-            UNROLL for (int j = 0; j < 2; j++) {
-                VECTOR sum = alpha * sums[i][j];
-                if (beta != 0) sum += beta * JOIN(vload, LANES)(j, to + i * down);
-                JOIN(vstore, LANES)(sum, j, to + i * down);
-            }
-        return;
+    UNROLL for (int j = 0; j < 2; j++) if (across == 1 && columns >= (j + 1) * LANES) {
+        UNROLL for (int i = 0; i < HEIGHT; i++) if (i < rows) {
+            VECTOR sum = alpha * sums[i][j];
+            if (beta != 0) sum += beta * JOIN(vload, LANES)(j, to + i * down);
+            JOIN(vstore, LANES)(sum, j, to + i * down);
+        }
+        done += LANES;
     }
+    if (done >= min(columns, TILE_COLUMNS)) return;
 #endif
     union { VECTOR vectors[HEIGHT][2]; T numbers[HEIGHT][TILE_COLUMNS]; } tile;
     UNROLL for (int i = 0; i < HEIGHT; i++)
         UNROLL for (int j = 0; j < 2; j++) tile.vectors[i][j] = sums[i][j];
     for (int i = 0; i < min(rows, TILE_ROWS); i++)
-        for (int j = 0; j < min(columns, TILE_COLUMNS); j++) {
+        _Pragma("nounroll") for (int j = done; j < min(columns, TILE_COLUMNS); j++) {
             T sum = tile.numbers[PARTS * i][j];
 #if COMPLEX
             sum += (T)(-tile.numbers[2 * i + 1][j].y, tile.numbers[2 * i + 1][j].x);
