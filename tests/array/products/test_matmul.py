@@ -57,7 +57,7 @@ def test_large_products(shape, turned):
 
 @pytest.mark.portable
 @pytest.mark.parametrize("turned", TRANSPOSITIONS)
-@pytest.mark.parametrize("shape", [(37, 43, 1), (1, 43, 37), (2, 70, 11), (300, 3, 1)])
+@pytest.mark.parametrize("shape", [(37, 43, 1), (1, 43, 37), (2, 70, 11), (11, 9, 2), (300, 3, 1)])
 def test_thin_products(shape, turned):
     agree("matmul", *matrices(*shape, turned), tolerance=0)
 
@@ -67,6 +67,13 @@ def test_a_long_inner_axis_is_cut_into_parts(shape):
     a, b = matrices(*shape)
     out = whole((shape[2], 2 * shape[0]))[:, ::2].T
     same(gemm(*mirror((a, b, out)), 2, -1), 2 * (a @ b) - out, 0)
+
+
+@pytest.mark.big
+def test_a_large_matrix_times_vectors_with_gaps():
+    a, b = matrices(301, 259, 2)
+    agree("matmul", a, b, tolerance=0)
+    agree("matmul", b[::-1, 0], a.T, tolerance=0)
 
 
 @pytest.mark.big
@@ -120,6 +127,10 @@ def test_batches_broadcast_over_any_strides(data, name):
         hnp.mutually_broadcastable_shapes(signature=signature, max_dims=3, min_side=0, max_side=4)
     )
     agree(name, *(data.draw(views(shape)) for shape in shapes.input_shapes))
+
+
+def test_sums_down_the_columns_of_two_matrices():
+    agree("vecdot", whole((9, 21)), whole((9, 21), seed=1), axis=0, tolerance=0)
 
 
 def test_batches_of_tiles():

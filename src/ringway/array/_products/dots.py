@@ -17,7 +17,7 @@ _SERIAL = kernel(
     "int64 run, int64 strips",
     """
 long task = get_group_id(0);
-const long part = take(&task, parts), end = min((task + 1) * run, c_part);
+const long part = take(&task, parts), end = min((task + 1) * run, size);
 for (long next = task * run; next < end;) {
     long rest = next;
     long first = take(&rest, LENGTH(0)), row = take(&rest, LENGTH(1));
@@ -138,7 +138,7 @@ const int item = get_local_id(0), members = team, gap = apart, member = item / g
 long rest = get_group_id(0);
 const long part = take(&rest, parts);
 rest = rest * (GROUP / members) + item / (gap * members) * gap + item % gap;
-const bool within = rest < c_part;
+const bool within = rest < size;
 LOCATE(0, rest, part)
 T sum = zero<T>();
 if (within)
@@ -156,9 +156,20 @@ if (within && !member) finish(c + c_at, sum, alpha, beta);
 
 
 def plan(problem: Problem) -> Launch:
-    if problem.axes[0].a != 1 and problem.axes[0].b == 1:
-        problem = problem.swapped()
+    if not problem.inner.a == problem.inner.b == 1:
+        problem = _contiguous_first(problem)
     return _serial(problem) if problem.here.serial else _parallel(problem)
+
+
+def _contiguous_first(problem: Problem) -> Problem:
+    """If an operand is contiguous along a long axis of the result, those are `a` and axis 0."""
+    axes = problem.axes
+    fit = [k for k, axis in enumerate(axes) if {axis.a, axis.b} - {0} == {1} and axis.length >= 8]
+    if not fit:
+        return problem
+    first = max(fit, key=lambda k: axes[k].length)
+    problem = problem._replace(axes=(axes[first], *axes[:first], *axes[first + 1 :]))
+    return problem if axes[first].a else problem.swapped()
 
 
 def _serial(problem: Problem) -> Launch:

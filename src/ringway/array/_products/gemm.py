@@ -41,12 +41,31 @@ def gemm(a: ndarray, b: ndarray, out: ndarray, alpha: Any = 1, beta: Any = 0) ->
     All three have two dimensions or more, and any steps. `out` may share memory with the others.
     Where `beta` is 0, what `out` held is not read.
     """
-    (*batch, n, k), (*batch_steps, n_step, k_step) = (
-        (*numbers[:-2], numbers[-1], numbers[-2]) for numbers in (b.shape, b._steps)
+    rows, columns = (
+        x._view(form.shape, form.steps)
+        for x, form in zip((a, b), _rows_and_columns(a._layout, b._layout), strict=True)
     )
-    rows = a._view((*a.shape[:-1], 1, a.shape[-1]), (*a._steps[:-1], 0, a._steps[-1]))
-    columns = b._view((*batch, 1, n, k), (*batch_steps, 0, n_step, k_step))
     return contract(rows, columns, out, alpha, beta)
+
+
+@functools.lru_cache(maxsize=4096)
+def _rows_and_columns(a: Layout, b: Layout) -> tuple[Layout, Layout]:
+    """Two stacks of matrices as vectors, which broadcast to the shape of their product."""
+    rows = [(*own[:-1], new, own[-1]) for own, new in ((a.shape, 1), (a.steps, 0))]
+    columns = [(*own[:-2], new, own[-1], own[-2]) for own, new in ((b.shape, 1), (b.steps, 0))]
+    return layout.strided(a.context, a.dtype, *rows), layout.strided(b.context, b.dtype, *columns)
+
+
+@functools.lru_cache(maxsize=4096)
+def direct(a: Layout, b: Layout) -> tuple[Layout, Launch] | None:
+    """For the commonest `a @ b`, which is one launch with nothing to check or to convert."""
+    alike = (a.context, a.dtype) == (b.context, b.dtype) and a.dtype.itemsize >= 4
+    if not (alike and len(a.shape) == len(b.shape) == 2 and a.shape[1] == b.shape[0]):
+        return None
+    out = layout.dense(a.context, a.dtype, (a.shape[0], b.shape[1]))
+    a, b = _rows_and_columns(a, b)
+    launch = None if _is_scattered(a, b) or _is_scattered(b, a) else _plan(a, b, out)
+    return (out, launch) if launch and launch.parts == 1 else None
 
 
 def contract(
@@ -55,7 +74,9 @@ def contract(
     """As `gemm`, with `(a * b).sum(-1)` for the product. `conjugate` applies to `a`."""
     dtype = out.dtype
     a, b = (x.astype(dtype) if x.dtype != dtype or overlap(x, out) else x for x in (a, b))
-    a, b = _gathered(a, b), _gathered(b, a)
+    a, b = (
+        copying.dense(x) if _is_scattered(x._layout, y._layout) else x for x, y in [(a, b), (b, a)]
+    )
     if dtype.kind in "iu":
         alpha, beta = (int(factor) % 2 ** (8 * dtype.itemsize) for factor in (alpha, beta))
     if dtype.itemsize >= 4:
@@ -69,11 +90,11 @@ def contract(
     return out
 
 
-def _gathered(x: ndarray, other: ndarray) -> ndarray:
-    """A few vectors, which meet every row of a large matrix, are made contiguous like those."""
-    if other.size < 2**16 or other._steps[-1] != 1 or x._steps[-1] in (0, 1):
-        return x
-    return copying.dense(x) if x.size <= min(4 * x.shape[-1], other.size // 16) else x
+def _is_scattered(x: Layout, other: Layout) -> bool:
+    """Whether `x` is a few vectors with gaps, which meet each contiguous row of a large matrix."""
+    if other.size < 2**16 or other.steps[-1] != 1 or x.steps[-1] in (0, 1):
+        return False
+    return x.size <= min(4 * x.shape[-1], other.size // 16)
 
 
 def _summed(dtype: DType, terms: int) -> DType:
@@ -94,16 +115,14 @@ def _run(a: ndarray, b: ndarray, out: ndarray, alpha: Any, beta: Any, conjugate:
                 at = (slice(None),) * axis + (index,)
                 _run(a[at], b[at], out[at], alpha, beta, conjugate)
         return
-    built, groups, parts, swap, axes, arguments = launch
-    operands, conjugated = ((b, a), 2 * conjugate) if swap else ((a, b), 1 * conjugate)
-    if parts == 1:
-        built.launch(groups, *operands, out, alpha, beta, conjugated, *arguments)
+    if launch.parts == 1:
+        launch.run(a, b, out, alpha, beta, conjugate)
         return
-    lengths, _, _, steps = zip(*axes[::-1], strict=True)
+    lengths, _, _, steps = zip(*launch.axes[::-1], strict=True)
     out = out._view(lengths, steps, dtype=_summed(a.dtype, a.shape[-1]))
-    sums = blank(out._context, (parts, out.size), out.dtype)
-    built.launch(groups, *operands, sums, 1, 0, conjugated, *arguments)
-    _ADD_PARTS(sums, parts, out.size, alpha, beta, bool(beta), out)
+    sums = blank(out._context, (launch.parts, out.size), out.dtype)
+    launch.run(a, b, sums, conjugate=conjugate)
+    _ADD_PARTS(sums, launch.parts, out.size, alpha, beta, bool(beta), out)
 
 
 def _spread(x: ndarray, out: ndarray) -> ndarray:
@@ -143,9 +162,8 @@ def _choose(problem: Problem) -> Launch:
     if row is None or column is None or not problem.inner.length:
         return dots.plan(problem)
     m, n = axes[row].length, axes[column].length
-    if min(m, n) < (3 if problem.here.serial else 5) or m * n < (
-        32 if problem.here.serial else 144
-    ):
+    thinnest, smallest = (3, 32) if problem.here.serial else (5, 144)
+    if min(m, n) < thinnest or m * n < smallest:  # Most of a tile would be padding.
         return dots.plan(problem)
     if row < column:  # Columns are the axis along which the result is contiguous.
         problem, row, column = problem.swapped(), column, row

@@ -10,7 +10,7 @@ from ringway import array as cp
 from ringway.array._base import layout
 from ringway.array._base.ndarray import allocate, blank, ndarray
 from ringway.array._kernels import copying
-from ringway.array._products.gemm import contract
+from ringway.array._products.gemm import contract, direct
 from ringway.array._products.operands import arrays, destination, result_dtype
 
 
@@ -19,6 +19,11 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> ndarray:
 
     The options are a generalised ufunc's: `dtype`, `casting`, `order` and `axes`.
     """
+    plain = out is None and not options and type(x1) is type(x2) is ndarray
+    if plain and (plan := direct(x1._layout, x2._layout)):
+        result = allocate(plan[0])
+        plan[1].run(x1, x2, result)
+        return result
     a, b = arrays("matmul", x1, x2)
     return product("matmul", a, b, a.ndim > 1, b.ndim > 1, False, out, **options)
 

@@ -78,15 +78,15 @@ INLINE void pack(local T* to, const int width, global const STORED* from, const 
             const int first = p * width + i, lines = min(width - i, count - first);
             local T* into = to + p * PANEL(width) + i;
             _Pragma("nounroll") for (int k = done; k < depth; k++) {
-                global const STORED* line = from + first * across + k * along;
+                global const STORED* at = from + first * across + k * along;
 #if !COMPLEX
                 if (lines <= 0 || (across == 1 && first + 8 <= count)) {
-                    vstore8(lines > 0 ? LOAD(8, line) : (EIGHT)(0), 0, into + k * width);
+                    vstore8(lines > 0 ? LOAD(8, at) : (EIGHT)(0), 0, into + k * width);
                     continue;
                 }
 #endif
                 UNROLL for (int j = 0; j < min(width, 8); j++)
-                    into[k * width + j] = j < lines ? term(line, j * across, conjugated) : zero<T>();
+                    into[k * width + j] = j < lines ? term(at, j * across, conjugated) : zero<T>();
             }
         }
 }
@@ -185,7 +185,7 @@ def plan(problem: Problem) -> Launch:
     wanted = min(2 * units, up(problem.size * k, _SMALLEST_TASK))
     across, down, parts = up(n, b_panels * tile_columns), 1, 1
     while (tasks := matrices * across * down * parts) < wanted or (
-        units < tasks < 4 * units and tasks % units
+        units < min(wanted, tasks) and tasks < 4 * units and tasks % units
     ):
         # Each cut packs one operand again, or stores the result again, so cut the longest side.
         _, side = max((n / across, "n"), (m / down, "m"), (k / parts / 8, "k"))

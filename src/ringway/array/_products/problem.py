@@ -2,7 +2,7 @@
 
 Each computes `c = alpha * sum(a * b) + beta * c`, where the sum runs along the inner axis. `a` and
 `b` hold `S`, while `c` and the sums are `T`. A long inner axis may be cut into parts of `span`
-terms, and then the sums of each part go to a `c` of their own, `c_part` elements apart.
+terms, and then the sums of each part go to a `c` of their own, one after another.
 """
 
 import math
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ringway.array._base import dtypes, layout
 from ringway.array._base.context import Context
 from ringway.array._base.dtypes import DType
+from ringway.array._base.ndarray import ndarray
 from ringway.array._kernels import library, spelling
 from ringway.array._kernels.kernel import Built, Kernel, packed
 
@@ -80,6 +81,22 @@ class Launch(NamedTuple):
     axes: tuple[Axis, ...]
     arguments: Sequence[Any]
 
+    def run(
+        self,
+        a: ndarray,
+        b: ndarray,
+        c: ndarray,
+        alpha: Any = 1,
+        beta: Any = 0,
+        conjugate: bool = False,
+    ) -> None:
+        """Only the arrays' first elements are taken from them. `conjugate` applies to `a`."""
+        if self.swap:
+            a, b = b, a
+        self.built.launch(
+            self.groups, a, b, c, alpha, beta, conjugate << self.swap, *self.arguments
+        )
+
 
 def up(count: int, size: int) -> int:
     """How many pieces of that size cover the count."""
@@ -89,7 +106,7 @@ def up(count: int, size: int) -> int:
 def kernel(name: str, own: str, body: str, preamble: str = "") -> Kernel:
     shared = (
         "raw S a, raw S b, raw T c, T alpha, T beta, int64 conjugated, int64 inner, int64 a_inner, "
-        "int64 b_inner, int64 span, int64 parts, int64 c_part, int64 rank, "
+        "int64 b_inner, int64 span, int64 parts, int64 size, int64 rank, "
         f"int64 axes[{4 * MOST_AXES}], "
     )
     return Kernel(name, shared + own, body, _SHARED + preamble)
@@ -149,7 +166,7 @@ INLINE long take(long* rest, long length) {{
 // Declare the offsets of the place `rest` among the axes from `first` on, in a part of the sum.
 #define LOCATE(first, rest, part) \\
     const long terms = min(span, inner - (part) * span); \\
-    long a_at = (part) * span * a_inner, b_at = (part) * span * b_inner, c_at = (part) * c_part; \\
+    long a_at = (part) * span * a_inner, b_at = (part) * span * b_inner, c_at = (part) * size; \\
     UNROLL for (int axis = first; axis < MOST_AXES; axis++) if (axis < rank) {{ \\
         const long index = take(&rest, LENGTH(axis)); \\
         a_at += index * A_STEP(axis); \\

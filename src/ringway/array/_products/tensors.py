@@ -12,7 +12,7 @@ from ringway.array._base import layout
 from ringway.array._base.dtypes import DType
 from ringway.array._base.ndarray import blank, ndarray
 from ringway.array._products.gemm import contract
-from ringway.array._products.matrices import product
+from ringway.array._products.matrices import matmul, product
 from ringway.array._products.operands import arrays, delivered, destination, result_dtype
 
 
@@ -21,6 +21,8 @@ def dot(a: Any, b: Any, out: Any = None) -> ndarray:
     a, b = arrays("dot", a, b)
     if not (a.ndim and b.ndim):
         return cp.multiply(a, b, out=out)
+    if out is None and b.ndim <= 2 and a.shape[-1] == b.shape[0]:
+        return matmul(a, b)
     if b.ndim <= 2:
         return product("dot", a, b, a.ndim > 1, b.ndim > 1, False, out)
     out = destination("dot", out, a)
