@@ -30,12 +30,14 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> ndarray:
 
 def matvec(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> ndarray:
     """Each matrix of `x1` times each vector of `x2`. The options are those of `matmul`."""
-    return product("matvec", *arrays("matvec", x1, x2), True, False, False, out, **options)
+    a, b = arrays("matvec", x1, x2)
+    return product("matvec", a, b, True, False, False, out, **options)
 
 
 def vecmat(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> ndarray:
     """Each vector of `x1`, conjugated, times each matrix of `x2`. The options are `matmul`'s."""
-    return product("vecmat", *arrays("vecmat", x1, x2), False, True, True, out, **options)
+    a, b = arrays("vecmat", x1, x2)
+    return product("vecmat", a, b, False, True, True, out, **options)
 
 
 def vecdot(
