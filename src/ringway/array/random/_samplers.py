@@ -1,0 +1,199 @@
+"""OpenCL C that draws one value from a position's own stream of blocks.
+
+Each formula avoids the difference of two large numbers, so that it also holds in float32. Each loop
+repeats while a test is true, so that NaN ends it.
+"""
+
+from ringway.array.random import _philox
+
+_STREAM = """
+typedef struct { Block counter, words; ulong key; int left; } Stream;
+
+static inline Stream stream_at(ulong key, ulong call, ulong position) {
+    Stream s = {counter(call, position), {0, 0, 0, 0}, key, 0};
+    return s;
+}
+
+static inline uint word(Stream* s) {
+    if (!s->left) {
+        s->words = philox(s->counter, s->key);
+        s->counter.a++;
+        s->left = 4;
+    }
+    const uint first = s->words.a;
+    s->words.a = s->words.b, s->words.b = s->words.c, s->words.c = s->words.d;
+    s->left--;
+    return first;
+}
+
+static inline ulong pair(Stream* s) {
+    const ulong high = word(s);
+    return high << 32 | word(s);
+}
+
+// From 0 to `most`, without bias (Lemire, 2019).
+static inline ulong up_to(Stream* s, ulong most) {
+    const ulong count = most + 1;
+    ulong bits = pair(s);
+    if (!count) return bits;
+    if (bits * count < count)
+        for (const ulong surplus = -count % count; bits * count < surplus;) bits = pair(s);
+    return mul_hi(bits, count);
+}
+
+#if BITS == 64
+#define NEXT_BITS pair
+#define LAST_BELOW_ONE (1 - 0x1p-53)
+#else
+#define NEXT_BITS word
+#define LAST_BELOW_ONE (1 - 0x1p-24f)
+#endif
+static inline F uniform(Stream* s) { return BELOW_ONE(NEXT_BITS(s)); }
+static inline F inside(Stream* s) { return fmin(ABOVE_ZERO(NEXT_BITS(s)), LAST_BELOW_ONE); }
+static inline F exponential(Stream* s) { return -log(inside(s)); }
+
+static inline F normal(Stream* s) {
+    const F radius = sqrt(2 * exponential(s));
+    return radius * cospi(2 * uniform(s));
+}
+"""
+
+_CONTINUOUS = """
+// t - log(1 + t)
+static inline F excess(F t) {
+    if (fabs(t) > K(0.1)) return t - log1p(t);
+    const F v = t / (2 + t), w = v * v;
+    F sum = 0;
+    #pragma unroll
+    for (int odd = 13; odd > 1; odd -= 2) sum = w * (sum + K(1.0) / odd);
+    return v * (t - 2 * sum);
+}
+
+// Marsaglia and Tsang, 2000.
+static inline F gamma_from_one(Stream* s, F shape) {
+    const F d = shape - K(1.0) / 3, c = rsqrt(9 * d);
+    F x, t, u;
+    do {
+        x = normal(s), t = c * x, u = inside(s);
+    } while (t <= -1 || (u > 1 - K(0.0331) * x * x * x * x
+                         && log(u) > x * x / 2 - d * (3 * excess(t) + t * t * (3 + t))));
+    return d * (1 + t) * (1 + t) * (1 + t);
+}
+
+static inline F gamma_of(Stream* s, F shape) {
+    const F g = gamma_from_one(s, shape < 1 ? shape + 1 : shape);
+    return shape < 1 ? g * exp(-exponential(s) / fabs(shape)) : g;
+}
+
+// With a small shape the value itself underflows.
+static inline F log_gamma_of(Stream* s, F shape) {
+    const F g = log(gamma_from_one(s, shape < 1 ? shape + 1 : shape));
+    return shape < 1 ? g - exponential(s) / fabs(shape) : g;
+}
+
+// Best and Fisher's wrapped Cauchy envelope (1979), in half angles.
+static inline F von_mises(Stream* s, F mu, F kappa) {
+    const F least = K(0.5) + K(0.25) / (hypot(kappa, K(0.5)) + kappa);
+    const F narrowing = sqrt(least / (least + 2 * kappa));
+    F t, c;
+    do {
+        t = narrowing * tan(PI * (inside(s) - K(0.5))), c = least + 2 * kappa * t * t / (1 + t * t);
+    } while (exponential(s) < excess(c - 1));
+    const F angle = mu + 2 * atan(t);
+    return angle - 2 * PI * rint(angle / (2 * PI));
+}
+"""
+
+_DISCRETE = """
+static inline long whole(F x) { return x < K(0x1p63) ? (long)x : LONG_MAX; }
+
+// The log of the Poisson probability of k, where the mean is k + gap (Loader, 2000).
+static inline F log_poisson(long k, F mean, F gap) {
+    if (k == 0) return -mean;
+    const F x = k, w = 1 / (x * x);
+    if (k < 16) return x * log(mean) - mean - log(tgamma(x + 1));
+    const F stirling = (1 - w * (1 - w * (K(2.0) / 7 - w * K(3.0) / 14)) / 30) / (12 * x);
+    return -x * excess(gap / x) - stirling - log(2 * PI * x) / 2;
+}
+
+// Poisson, binomial and hypergeometric probabilities are each a product of 1, 2 or 4 Poisson ones,
+// for counts that rise or fall with k: k, first - k, second - k, and last + k.
+typedef struct { int cells; long first, second, last; F means[4]; } Table;
+
+static inline F log_weight(const Table* t, long k, F gap) {
+    const long counts[] = {k, t->first - k, t->second - k, t->last + k};
+    F sum = 0;
+    for (int c = 0; c < t->cells; c++)
+        sum += log_poisson(counts[c], t->means[c], c % 3 ? -gap : gap);
+    return sum;
+}
+
+// Stadlober's ratio of uniforms (1990). It counts from the mean, which may be too large for F to
+// tell its neighbours apart.
+static inline long ratio_of_uniforms(Stream* s, const Table* t, F variance, long most) {
+    const long base = t->means[0];
+    const F part = t->means[0] - base;
+    const F width = K(1.7155277699214135) * sqrt(variance + K(0.5)) + K(0.8989161620588988);
+    F peak = log_weight(t, base, part);
+    if (base < most) peak = fmax(peak, log_weight(t, base + 1, part - 1));
+    long step;
+    F u;
+    do {
+        u = inside(s);
+        const F x = part + K(0.5) + width * (uniform(s) - K(0.5)) / u;
+        step = floor(clamp(x, K(-0x1p62), K(0x1p62)));
+    } while (step < -base || step > most - base
+             || 2 * log(u) > log_weight(t, base + step, part - step) - peak);
+    return base + step;
+}
+
+// For a mean below 10. Each probability is the last one times (rise - fall * k) / (k + 1).
+static inline long by_inversion(Stream* s, F of_zero, F rise, F fall, long most) {
+    long k;
+    do {
+        F u = uniform(s), p = of_zero;
+        for (k = 0; u >= p && k <= most; k++) u -= p, p *= (rise - fall * k) / (k + 1);
+    } while (k > most);
+    return k;
+}
+
+static inline long poisson(Stream* s, F mean) {
+    if (mean < 10) return by_inversion(s, exp(-mean), mean, 0, 64);
+    if (!(mean < K(0x1p63))) return LONG_MAX;
+    const Table t = {1, 0, 0, 0, {mean, 0, 0, 0}};
+    return ratio_of_uniforms(s, &t, mean, LONG_MAX);
+}
+
+static inline long binomial(Stream* s, long n, F chance) {
+    const F p = fmin(chance, 1 - chance), mean = n * p, odds = p / (1 - p);
+    const Table t = {2, n, 0, 0, {mean, n - mean, 0, 0}};
+    const long k = mean < 10 ? by_inversion(s, exp(n * log1p(-p)), n * odds, odds, min(n, 64L))
+                             : ratio_of_uniforms(s, &t, mean * (1 - p), n);
+    return chance > K(0.5) ? n - k : k;
+}
+
+static inline long hypergeometric(Stream* s, long good, long bad, long sample) {
+    const long total = good + bad, rare = min(good, bad), few = min(sample, total - sample);
+    long k = 0;
+    if (rare && few) {
+        const F p = (F)few / total, q = 1 - p, common = total - rare;
+        const Table t = {
+            4, rare, few, total - rare - few, {rare * p, rare * q, common * p, common * q}};
+        k = ratio_of_uniforms(s, &t, rare * p * q * common / (total - 1), min(rare, few));
+    }
+    if (good > bad) k = few - k;
+    return few < sample ? good - k : k;
+}
+
+// Devroye's rejection (1986), from a Pareto distribution that ends at 2**63.
+static inline long zipf(Stream* s, F a) {
+    const F b = a - 1, ln2 = K(0.6931471805599453);
+    F x;
+    do {
+        x = floor(exp(-log1p(uniform(s) * expm1(-63 * ln2 * b)) / b));
+    } while (uniform(s) * x * expm1(-b * log1p(1 / x)) < expm1(-b * ln2));
+    return whole(x);
+}
+"""
+
+SOURCE = _philox.SOURCE + _STREAM + _CONTINUOUS + _DISCRETE
