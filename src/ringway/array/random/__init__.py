@@ -3,6 +3,7 @@
 The functions here are the methods of the current device's `RandomState`.
 """
 
+from ringway.array import _namespace
 from ringway.array.random._generator import Generator, default_rng
 from ringway.array.random._legacy import (
     RandomState,
@@ -119,3 +120,5 @@ __all__ = [
     "weibull",
     "zipf",
 ]
+
+_namespace.publish(__name__)
