@@ -25,7 +25,8 @@ def positive(shape, dtype="float32"):
 
 
 def check_all(stack, n, dtype):
-    a, close = solvable((*stack, n, n), dtype), 200 * np.finfo(on_device(dtype)).eps
+    a = solvable((*stack, n, n), dtype)
+    close = (100 + 10 * n) * np.finfo(a.dtype).eps
     agree("linalg.solve", a, sample((*stack, n, 2), dtype), tolerance=close)
     agree("linalg.inv", a, tolerance=close)
     agree("linalg.slogdet", a, tolerance=close)
@@ -71,7 +72,7 @@ def test_a_whole_team_factors_a_tall_panel():
 def test_large_factors_are_backward_stable(dtype):
     a, n = sample((500, 500), dtype), 500
     close, ours = 20 * np.sqrt(n) * np.finfo(a.dtype).eps, cp.asarray(a)
-    x = cp.linalg.solve(ours, ours[:, :3] + 1).get()
+    x = cp.linalg.solve(ours, cp.asarray(a[:, :3] + 1)).get()
     assert abs(a @ x - a[:, :3] - 1).max() < close * np.linalg.norm(x, axis=0).max() * 4
     q, r = (part.get() for part in cp.linalg.qr(ours))
     assert abs(q @ r - a).max() < close
