@@ -41,6 +41,6 @@ def arithmetic(name: str) -> "tuple[Operator, Operator, Operator]":
     """An operator, its reflection, and its form in place."""
 
     def in_place(self: "ndarray", other: Any) -> Any:
-        return _namespace[name]._operate(self, other, self)
+        return _namespace[name]._update(self, other)
 
     return binary(name), reflected(name), in_place

@@ -21,6 +21,7 @@ _HEAD = """#pragma OPENCL FP_CONTRACT OFF
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 #endif
 """
+_EXACT = 2**53
 
 
 class Parameter(NamedTuple):
@@ -97,6 +98,7 @@ class Built:
         slots = [_slot(p, known[p.type], settings) for p in kernel.parameters]
         self._pack = struct.Struct("=" + "".join(slot.format for slot in slots)).pack
         self._encoders = [slot.encode for slot in slots]
+        self._arrays = [place for place, slot in enumerate(slots) if slot.encode is None]
 
         macros = {name: value for name, value in settings.items() if name not in types}
         buffers = "".join(f"global char* rw_{p.name}_, " for p in kernel.parameters if p.raw)
@@ -148,6 +150,26 @@ class Built:
             self.handle, items, group, buffers, self._pack(*values)
         )
 
+    def bind(self, groups: int, *last: Any) -> Callable[[list[Any]], None]:
+        """A quicker `launch`, for a plan whose groups and last arguments never change."""
+        count = len(self._encoders) - len(last)
+        numbers = [(place, f) for place, f in enumerate(self._encoders[:count]) if f]
+        fixed = [f(a) if f else a for f, a in zip(self._encoders[count:], last, strict=True)]
+        arrays, pack, thread, handle = self._arrays, self._pack, self.context.thread, self.handle
+        items, group = (groups * self.group,), (self.group,)
+
+        def launch(first: list[Any]) -> None:
+            values, buffers = first + fixed, []
+            for place in arrays:
+                array = values[place]
+                buffers.append(array._memory.buffer)
+                values[place] = array._offset
+            for place, encode in numbers:
+                values[place] = encode(values[place])
+            thread.lane.queue.launch(handle, items, group, buffers, pack(*values))
+
+        return launch
+
 
 class _Slot(NamedTuple):
     field: str
@@ -173,14 +195,28 @@ def _slot(parameter: Parameter, dtype: DType, settings: Mapping[str, Any]) -> _S
     count = width // (4 if dtype.name == "float16" else real.itemsize)
     parts = f"{field}[0], {field}[1]" if dtype.kind == "c" else f"{field}[0]"
 
-    def encode(number: Any) -> bytes:
-        rounded = np.array(number, dtype)
-        return (
-            rounded.astype(np.float32) if dtype.itemsize == 2 and dtype.kind == "f" else rounded
-        ).tobytes()
-
     unpacking = f"const {value} {name} = ({value})({parts});"
-    return _Slot(f"{spelling.value(real)} {name}[{count}];", f"{width}s", unpacking, encode)
+    return _Slot(
+        f"{spelling.value(real)} {name}[{count}];", f"{width}s", unpacking, _encoder(dtype)
+    )
+
+
+def _encoder(dtype: DType) -> Callable[[Any], bytes]:
+    """Convert a number as NumPy does. Where `struct` agrees with it, that is much quicker."""
+    held = np.float32 if dtype.name == "float16" else dtype
+    plain: tuple[type, ...] = {"i": (int,), "u": (int,), "f": (int, float)}.get(dtype.kind, ())
+    plain = plain if held is dtype else ()
+    pack = struct.Struct(dtype.char if plain else "").pack
+
+    def encode(number: Any) -> bytes:
+        if type(number) in plain and -_EXACT < number < _EXACT:
+            try:
+                return pack(number)
+            except struct.error:
+                pass
+        return np.array(number, dtype).astype(held, copy=False).tobytes()
+
+    return encode
 
 
 def _int64(number: Any) -> int:

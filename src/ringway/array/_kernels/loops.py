@@ -1,6 +1,6 @@
-"""The loops around an elementwise body: one for GPUs, and one for CPUs.
+"""The loops around an elementwise body: for GPUs, for CPUs, and in tiles for both.
 
-Both read `rw_axes`, which lists each axis from the innermost outwards: its length, and then each
+All read `rw_axes`, which lists each axis from the innermost outwards: its length, and then each
 operand's step along it.
 """
 
@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from ringway.array._base.dtypes import DType
 from ringway.array._kernels import spelling
+
+TILE = 32
 
 
 class Operand(NamedTuple):
@@ -20,23 +22,29 @@ class Operand(NamedTuple):
     loads: bool
     stores: bool
     step: int | None  # Along the innermost axis, where that is known to be 0 or 1.
+    twin: str = ""  # The operand with the very same elements. Compilers must know, to vectorise.
+
+    @property
+    def at(self) -> str:
+        return f"rw_{self.twin or self.name}_at"
 
     @property
     def pointer(self) -> str:
-        return f"rw_{self.name}_data"
+        return f"rw_{self.twin or self.name}_data"
 
     def load(self, index: str) -> str:
         element = spelling.load(self.stored, self.pointer, index)
         return spelling.cast(self.computed, self.stored, element)
 
     def store(self, index: str, value: str) -> str:
-        element = spelling.cast(self.stored, self.computed, value)
+        rounds_once = self.stored.name == "float16" and self.computed.kind == "f"
+        element = value if rounds_once else spelling.cast(self.stored, self.computed, value)
         return f"{spelling.store(self.stored, self.pointer, index, element)};"
 
 
 def parallel(operands: Sequence[Operand], rank: int, body: str, counter: str) -> str:
     """Neighbouring items take neighbouring elements. A 64-bit `counter` divides slowly."""
-    places = [f"rw_{operand.name}_at" for operand in operands]
+    places = [operand.at for operand in operands]
     return f"""
 for (long rw_i = get_global_id(0); rw_i < rw_size; rw_i += get_global_size(0)) {{
 {counter} rw_rest = rw_i;
@@ -51,16 +59,8 @@ def serial(operands: Sequence[Operand], rank: int, body: str, lanes: int) -> str
     advance = " ".join(
         f"rw_{operand.name}_at += rw_axes[{width + k}];" for k, operand in enumerate(operands, 1)
     )
-    if lanes > 1:
-        row = f"""for (long rw_j = rw_first; rw_j < rw_last; rw_j += {lanes}) {{
-{_vector(operands, body, lanes)}
-}}"""
-    else:
-        row = f"""for (long rw_j = rw_first; rw_j < rw_last; rw_j++) {{
-const long rw_i = rw_next - rw_first + rw_j;
-{_element(operands, _in_row(operands, "rw_j"), body)}
-}}"""
     return f"""
+#define rw_i (rw_next - rw_first + rw_j)
 long rw_next = get_global_id(0) * rw_run;
 const long rw_end = min(rw_next + rw_run, rw_size);
 while (rw_next < rw_end) {{
@@ -69,12 +69,50 @@ long rw_row = rw_rest % rw_axes[{width}];
 {_locate(operands, range(1, rank), "long")}
 for (; rw_row < rw_axes[{width}] && rw_next < rw_end; rw_row++) {{
 const long rw_last = min(rw_axes[0], rw_first + rw_end - rw_next);
-{row}
+{_row(operands, body, lanes, "1")}
 rw_next += rw_last - rw_first;
 rw_first = 0;
 {advance}
 }}
 }}"""
+
+
+def tiled(operands: Sequence[Operand], rank: int, body: str, lanes: int) -> str:
+    """Each group takes `rw_run` squares of the two innermost axes, one after another.
+
+    An operand that lies along the second axis is then read in whole cache lines too.
+    """
+    width = len(operands) + 1
+    rows = " ".join(
+        f"const long {o.at} = rw_corners[{k}] + rw_row * rw_axes[{width + k + 1}];"
+        for k, o in enumerate(operands)
+    )
+    return f"""
+const int rw_wide = GROUP < {TILE} ? GROUP : {TILE}, rw_item = get_local_id(0);
+const long rw_across = (rw_axes[0] + {TILE - 1}) / {TILE};
+const long rw_down = (rw_axes[{width}] + {TILE - 1}) / {TILE};
+const long rw_begin = get_group_id(0) * rw_run;
+for (long rw_tile = rw_begin; rw_tile < min(rw_begin + rw_run, rw_size); rw_tile++) {{
+const long rw_left = rw_tile % rw_across * {TILE}, rw_top = rw_tile / rw_across % rw_down * {TILE};
+const long rw_first = rw_left + rw_item % rw_wide, rw_last = min(rw_left + {TILE}, rw_axes[0]);
+const long rw_bottom = min(rw_top + {TILE}, rw_axes[{width}]);
+long rw_rest = rw_tile / (rw_across * rw_down);
+{_locate(operands, range(2, rank), "long")}
+const long rw_corners[] = {{{", ".join(o.at for o in operands)}}};
+for (long rw_row = rw_top + rw_item / rw_wide; rw_row < rw_bottom; rw_row += GROUP / rw_wide) {{
+{rows}
+{_row(operands, body, lanes, "rw_wide")}
+}}
+}}"""
+
+
+def _row(operands: Sequence[Operand], body: str, lanes: int, stride: str) -> str:
+    """From `rw_first` to `rw_last` along the innermost axis."""
+    if lanes > 1:
+        stride, inside = str(lanes), _vector(operands, body, lanes)
+    else:
+        inside = _element(operands, _in_row(operands, "rw_j"), body)
+    return f"for (long rw_j = rw_first; rw_j < rw_last; rw_j += {stride}) {{\n{inside}\n}}"
 
 
 def _locate(operands: Sequence[Operand], axes: range, counter: str) -> str:
@@ -95,7 +133,7 @@ def _locate(operands: Sequence[Operand], axes: range, counter: str) -> str:
 
 def _in_row(operands: Sequence[Operand], column: str) -> list[str]:
     return [
-        f"rw_{o.name}_at + ({column}) * {f'rw_axes[{k}]' if o.step is None else o.step}"
+        f"{o.at} + ({column}) * {f'rw_axes[{k}]' if o.step is None else o.step}"
         for k, o in enumerate(operands, 1)
     ]
 

@@ -1,5 +1,6 @@
 """Elementwise kernels: broadcast the operands, plan the loop once, and launch it."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,10 +16,12 @@ from ringway.array._kernels import loops, spelling
 from ringway.array._kernels.kernel import Kernel, Parameter, packed, parameters_in, types_among
 
 Run = Callable[[Sequence[Any]], Any]
+Launch = Callable[[list[Any]], None]
+Twins = tuple[tuple[int, int], ...]  # The places of inputs, and of outputs with the same elements.
 MOST_PLANS = 4096
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 _SHORTEST_RUN = 16384  # Below this, a second core costs more than it saves.
-_SERIAL_RANK = 4  # Shapes are padded to a multiple of this, so that ranks share a kernel.
+_SHARED_RANK = 4  # Shapes are padded to a multiple of this, so that ranks share a kernel.
 
 
 class Map:
@@ -125,6 +128,12 @@ class Plan:
         settings = {name: v for name, v in settings.items() if name not in dtypes.BY_NAME}
         types = {**dtypes.BY_NAME, **types_among(settings)}
         shape = layout.broadcast_shape(*shapes)
+        for parameter, argument in zip(parameters, given, strict=True):
+            if parameter.raw and argument.dtype != types[parameter.type]:
+                raise TypeError(
+                    f"{source.name} needs {types[parameter.type]} as {parameter.name}, "
+                    f"not {argument.dtype}"
+                )
 
         forms = [a._layout if isinstance(a, ndarray) else None for a in given]
         self._made, self._written = [], []
@@ -145,97 +154,111 @@ class Plan:
             for place, form in enumerate(forms)
             if form and not parameters[place].raw
         }
-        self._read = [place for place in range(count) if forms[place]]
-        self._groups = 0
-        if 0 not in shape:
-            self._prepare(here, shape, forms, types, settings)
+        # Each input that may share memory with an output, and whether the two are walked alike.
+        self._pairs = [
+            (place, target, self._alike(forms, place, target))
+            for target in self._written
+            for place in range(count)
+            if forms[place]
+        ]
+        self._several = len(source.outputs) != 1
+        self._facts = here, shape, forms, types, settings
+        self._launches: dict[Twins, Launch] = {}
+        self._twins_matter = here.serial and not source.vectors and math.prod(shape) > _SHORTEST_RUN
 
-    def _prepare(
+    def _alike(self, forms: Sequence[Any], source: int, target: int) -> bool:
+        in_step = target in self._walked and self._walked.get(source) == self._walked[target]
+        return in_step and forms[source].dtype.itemsize == forms[target].dtype.itemsize
+
+    def run(self, arguments: Sequence[Any]) -> Any:
+        given: list[Any] = [*arguments, *self._absent]
+        twins: Twins = ()
+        for place, target, alike in self._pairs:
+            a, b = given[place], given[target]
+            if a._memory is not b._memory:
+                continue
+            if alike and a._offset == b._offset:
+                if self._twins_matter and a.dtype == b.dtype:
+                    twins += ((place, target),)
+            elif overlap(a, b):  # One element's output may be another element's input.
+                given[place] = a.copy()
+                return self._source(*given, **self._settings)
+        for place, form in self._made:
+            given[place] = allocate(form)
+        if twins not in self._launches:
+            self._launches[twins] = self._bound(*self._facts, dict(twins))
+        self._launches[twins](given)
+        return tuple(given[self._count :]) if self._several else given[-1]
+
+    def _bound(
         self,
         here: Context,
         shape: Shape,
         forms: Sequence[Any],
         types: Mapping[str, DType],
         settings: dict[str, Any],
-    ) -> None:
-        source = self._source
-        parameters = list(source.inputs + source.outputs)
+        twins: Mapping[int, int],
+    ) -> Launch:
+        source, size = self._source, math.prod(shape)
+        if not size:
+            return lambda given: None
         lengths, steps = _axes(shape, list(self._walked.values()), reorder=not source.counts)
-        size = int(np.prod(lengths))
-        rank = -(-len(lengths) // _SERIAL_RANK) * _SERIAL_RANK if here.serial else len(lengths)
+        tiled = not source.counts and _bring_crossing_inward(lengths, steps)
+        rank = len(lengths)
+        rank += -rank % _SHARED_RANK if here.serial or tiled else 0
         axes = [n for row in zip(lengths, *steps, strict=True) for n in row]
         axes += [1, *[0] * len(steps)] * (rank - len(lengths))
         regular = here.serial and all(own[0] in (0, 1) for own in steps)
 
-        operands = []
+        operands, declared = [], source.inputs + source.outputs
+        parameters = list(declared)
         for place, own in zip(self._walked, steps, strict=True):
-            name, computed = parameters[place].name, types[parameters[place].type]
-            stores = place >= self._count
+            name, stored, stores = declared[place].name, forms[place].dtype, place >= self._count
             step = (own[0] if size > 1 else 1) if regular else None
-            loads = source.updates or not stores
-            operands.append(loops.Operand(name, forms[place].dtype, computed, loads, stores, step))
-            parameters[place] = Parameter(operands[-1].pointer, forms[place].dtype.name, raw=True)
-        for place, parameter in enumerate(source.inputs + source.outputs):
-            if parameter.raw and forms[place].dtype != types[parameter.type]:
-                raise TypeError(
-                    f"{source.name} needs {types[parameter.type]} as {parameter.name}, "
-                    f"not {forms[place].dtype}"
-                )
+            operand = loops.Operand(
+                name,
+                stored,
+                types[declared[place].type],
+                source.updates or not stores,
+                stores,
+                step,
+            )
+            parameters[place] = Parameter(operand.pointer, stored.name, raw=True)
+            twin = declared[twins[place]].name if regular and place in twins else ""
+            operands.append(operand._replace(twin=twin))
 
         # A driver may take as little as 1,024 bytes of arguments. More than that go in a buffer.
         inline = 8 * len(axes) + 16 * (len(parameters) + 1) <= here.abilities.argument_bytes - 256
-        parameters += parameters_in(
-            "int64 rw_size, int64 rw_run, "
-            + (f"int64 rw_axes[{len(axes)}]" if inline else "raw int64 rw_axes")
-        )
-        counter = "uint" if size < 2**32 else "long"
-        key = (*operands, *parameters, here.serial, here.serial or counter, _lanes(source, here))
-        key += tuple(types_among(settings).items()) if source.vectors else ()
+        parameters += [Parameter("rw_size", "int64"), Parameter("rw_run", "int64")]
+        parameters.append(Parameter("rw_axes", "int64", not inline, str(len(axes)) * inline))
+        loop = "tiled" if tiled else "serial" if here.serial else "uint" if size < 2**32 else "long"
+        lanes = lanes_of(here) if source.vectors else 1
+        key = (*operands, *parameters, loop, rank, lanes, *(types.items() if lanes > 1 else ()))
         if key not in source.kernels:
-            body = ("const long i = rw_i;\n" if source.counts else "") + source.body
-            if here.serial:
-                lanes = _lanes(source, here)
-                body = _widened(source, settings, lanes, operands) + body
-                loop = loops.serial(operands, rank, body, lanes)
+            body = "const long i = rw_i;\n" * source.counts
+            body += _widened(source, settings, lanes, operands) + source.body
+            if loop in ("uint", "long"):
+                text = loops.parallel(operands, rank, body, loop)
             else:
-                loop = loops.parallel(operands, rank, body, counter)
+                text = (loops.tiled if tiled else loops.serial)(operands, rank, body, lanes)
             source.kernels[key] = Kernel(
-                source.name, parameters, loop, source.preamble, source.options
+                source.name, parameters, text, source.preamble, source.options
             )
-        self._built = source.kernels[key].on(here, 1 if here.serial else 256, **settings)
+        built = source.kernels[key].on(here, 1 if here.serial else 256, **settings)
 
         units = here.abilities.compute_units
-        run = -(-max(_SHORTEST_RUN, size // (8 * units)) // 64) * 64
-        self._groups = (
-            -(-size // run) if here.serial else min(self._built.groups_for(size), 64 * units)
-        )
-        self._tail = (size, run, packed(axes) if inline else _uploaded(here, packed(axes)))
-
-    def run(self, arguments: Sequence[Any]) -> Any:
-        given: list[Any] = [*arguments, *self._absent]
-        for target in self._written:
-            for place in self._read:
-                if given[place]._memory is given[target]._memory and self._clash(
-                    given, place, target
-                ):
-                    given[place] = given[place].copy()
-                    return self._source(*given, **self._settings)
-        for place, form in self._made:
-            given[place] = allocate(form)
-        if self._groups:
-            self._built.launch(self._groups, *given, *self._tail)
-        return given[-1] if len(given) == self._count + 1 else tuple(given[self._count :])
-
-    def _clash(self, given: Sequence[ndarray], source: int, target: int) -> bool:
-        """Whether one element's output may be another element's input."""
-        a, b = given[source], given[target]
-        in_step = target in self._walked and self._walked.get(source) == self._walked[target]
-        return not (in_step and a._offset == b._offset and a.itemsize == b.itemsize) and overlap(
-            a, b
-        )
+        if tiled:
+            size = math.prod([-(-n // loops.TILE) for n in lengths[:2]] + lengths[2:])
+            run = -(-size // ((8 if here.serial else 64) * units))
+        else:
+            run = -(-max(_SHORTEST_RUN, size // (8 * units)) // 64) * 64
+        in_runs = tiled or here.serial
+        groups = -(-size // run) if in_runs else min(built.groups_for(size), 64 * units)
+        table = packed(axes) if inline else _uploaded(here, packed(axes))
+        return built.bind(groups, size, run, table)
 
 
-def _axes(shape: Shape, steps: Sequence[Shape], reorder: bool) -> tuple[Shape, list[Shape]]:
+def _axes(shape: Shape, steps: Sequence[Shape], reorder: bool) -> tuple[list[int], list[list[int]]]:
     """The fewest axes, the innermost first. Where order is free, they follow the last operand."""
     order = list(range(len(shape)))
     if reorder and steps:
@@ -243,11 +266,25 @@ def _axes(shape: Shape, steps: Sequence[Shape], reorder: bool) -> tuple[Shape, l
     lengths, joined = layout.collapse(
         [shape[axis] for axis in order], [[own[axis] for axis in order] for own in steps]
     )
-    return lengths[::-1] or (1,), [own[::-1] or (1,) for own in joined]
+    return [*lengths[::-1]] or [1], [[*own[::-1]] or [1] for own in joined]
 
 
-def _lanes(source: Map, here: Context) -> int:
-    return 1 if not source.vectors else 16 if here.abilities.vector_floats >= 16 else 8
+def _bring_crossing_inward(lengths: list[int], steps: Sequence[list[int]]) -> bool:
+    """Whether tiles pay, since an operand lies along an outer axis, which becomes the second."""
+    if math.prod(lengths) <= _SHORTEST_RUN or lengths[0] < loops.TILE:
+        return False
+    for own in steps:
+        along = min(range(len(own)), key=lambda axis: abs(own[axis]) or math.inf)
+        if along and abs(own[0]) >= loops.TILE // 2 and lengths[along] >= loops.TILE // 2:
+            for row in (lengths, *steps):
+                row.insert(1, row.pop(along))
+            return True
+    return False
+
+
+def lanes_of(here: Context) -> int:
+    """How many elements a body that takes vectors is given at once."""
+    return 1 if not here.serial else 16 if here.abilities.vector_floats >= 16 else 8
 
 
 def _widened(

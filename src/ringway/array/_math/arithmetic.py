@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ringway.array._base import context
 from ringway.array._base.dtypes import DType
 from ringway.array._base.ndarray import ndarray
 from ringway.array._kernels.library import define
-from ringway.array._kernels.map import Run
+from ringway.array._kernels.map import Run, context_among, lanes_of
 from ringway.array._math.ufunc import ufunc
 
 __all__ = [
@@ -64,20 +65,21 @@ class _Power(ufunc):
     """The commonest exponents have kernels of their own, which are quick and correctly rounded."""
 
     def _compiled(self, args: Sequence[Any], loop: Sequence[DType], order: str) -> Run:
-        general, kind = super()._compiled, loop[0].kind
+        kind, here = loop[0].kind, context_among(self.__name__, args) or context.current()
+        general = _POWERS[kind]
+        if loop[0].name in ("float16", "float32") and here.serial and here.abilities.float64:
+            general = _THROUGH_DOUBLES.replace("LANES", str(lanes_of(here)))
         if isinstance(args[1], ndarray):
-            return general(args, loop, order)
-        exact = _EXACT_POWERS.get(kind, {})
-        runs: dict[Any, Run] = {}
+            return self._planned(general, args, loop, order)
+        exact = _EXACT_POWERS[kind]
+        runs: dict[str, Run] = {}
 
         def run(args: Sequence[Any]) -> Any:
             if kind == "i" and args[1] < 0:
                 raise ValueError(f"integers cannot be raised to a negative power such as {args[1]}")
-            code = exact.get(args[1])
+            code = exact.get(args[1], general)
             if code not in runs:
-                runs[code] = (
-                    self._planned(code, args, loop, order) if code else general(args, loop, order)
-                )
+                runs[code] = self._planned(code, args, loop, order)
             return runs[code](args)
 
         return run
@@ -89,7 +91,17 @@ _EXACT_POWERS: dict[str, dict[float, str]] = {
     "f": {2: "x * x", 0.5: "sqrt(x)", 1: "x", -1: "1 / x"},
     "c": {2: "times<T>(x, x)", 0.5: "complex_sqrt<T>(x)"},
 }
-_POWERS = {"iu": "integer_power<T>(x, y)", "f": "pow(x, y)", "c": "complex_power<T>(x, y)"}
+_POWERS = {
+    **dict.fromkeys("iu", "integer_power<T>(x, y)"),
+    "f": "pow(x, y)",
+    "c": "complex_power<T>(x, y)",
+}
+# A CPU's `pow` carries its extra precision in pairs of floats, which is far slower than doubles.
+_THROUGH_DOUBLES = """
+    z = convert_floatLANES(exp(convert_doubleLANES(y) * log(convert_doubleLANES(fabs(x)))));
+    z = (y == 0) | ((fabs(x) == 1) & (y == y)) | (x == 1) ? (T)1 : z;
+    z = y != trunc(y) ? ((x < 0) & isfinite(x) ? (T)NAN : z)
+        : y / 2 != trunc(y / 2) ? copysign(z, x) : z;"""
 
 add = ufunc("add", "x + y.", biufc="plus<T>(x, y)")
 subtract = ufunc("subtract", "x - y.", iu="(U)x - (U)y", fc="x - y")
@@ -106,8 +118,8 @@ modf = ufunc(
     "The fractional and the whole part.",
     f="w = trunc(x); z = copysign(isinf(x) ? 0 : x - w, x);",
 )
-power = pow = _Power("power", "x ** y.", vectors=True, **_POWERS)
-float_power = _Power("float_power", "x ** y, in the widest floats.", vectors=True, **_POWERS)
+power = pow = _Power("power", "x ** y.", vectors=True)
+float_power = _Power("float_power", "x ** y, in the widest floats.", vectors=True)
 negative = ufunc("negative", "-x.", iu="-(U)x", fc="-x")
 positive = ufunc("positive", "+x.", iufc="x")
 reciprocal = ufunc(

@@ -32,8 +32,8 @@ class ufunc:
     def __init__(self, name: str, doc: str, *, vectors: bool = False, **code: str) -> None:
         """`code` is an expression of `x` and `y` for each group of x's dtype kinds.
 
-        `T` is x's type, with `R` and `U` as in the library. For two results, it is statements that
-        set `z` and `w`. With `vectors`, the code for floats is also valid for vectors of them.
+        `T` is x's type, with `R` and `U` as in the library. It may also be statements that set
+        `z`, and `w` for a second result. With `vectors`, the code for floats takes vectors too.
         """
         self.__name__ = self.name = name
         self.__doc__ = doc
@@ -110,12 +110,26 @@ class ufunc:
             )
         return self.__name__
 
-    def _operate(self, *args: Any) -> Any:
+    def _operate(self, a: Any, b: Any) -> Any:
         """As an operator, which leaves what it does not know to the other operand."""
-        for argument in args:
-            if not isinstance(argument, _OPERANDS):
-                return NotImplemented
-        return self(*args)
+        run = self._runs.get(
+            (
+                a._layout if type(a) is ndarray else type(a),
+                b._layout if type(b) is ndarray else type(b),
+            )
+        )
+        if run is not None:
+            return run((a, b))
+        return (
+            self(a, b) if isinstance(a, _OPERANDS) and isinstance(b, _OPERANDS) else NotImplemented
+        )
+
+    def _update(self, a: ndarray, b: Any) -> Any:
+        """As an operator in place."""
+        run = self._runs.get((a._layout, b._layout if type(b) is ndarray else type(b), a._layout))
+        if run is not None:
+            return run((a, b, a))
+        return self(a, b, a) if isinstance(b, _OPERANDS) else NotImplemented
 
     def _masked(self, args: Sequence[Any], where: Any, options: dict[str, Any]) -> Any:
         refuse_unless_operand(self.__name__, where)
@@ -133,9 +147,16 @@ class ufunc:
         return tuple(results) if self.nout > 1 else results[0]
 
     def _prepare(
-        self, args: Sequence[Any], dtype: Any = None, casting: str = "same_kind", order: str = "K"
+        self,
+        args: Sequence[Any],
+        dtype: Any = None,
+        casting: str = "same_kind",
+        order: str = "K",
+        **others: Any,
     ) -> Run:
         """What to call for all arguments with the layouts and types of these."""
+        if others:
+            raise TypeError(f"{self.__name__} takes no argument {next(iter(others))!r}")
         return self._compiled(args, self._loop(args, dtype, casting), order)
 
     def _loop(self, args: Sequence[Any], dtype: Any, casting: str) -> list[DType]:
@@ -166,7 +187,8 @@ class ufunc:
         vectors = self._vectors and loop[0].kind == "f"
         if (code, vectors) not in self._maps:
             inputs = "T x, Y y" if self.nin == 2 else "T x"
-            outputs, body = ("Z z", f"z = {code};") if self.nout == 1 else ("Z z, W w", code)
+            outputs = "Z z, W w" if self.nout == 2 else "Z z"
+            body = code if ";" in code else f"z = {code};"
             self._maps[code, vectors] = Map(self.__name__, inputs, outputs, body, vectors=vectors)
         real = dtypes.real_of(loop[0])
         types = {"T": loop[0], "Y": loop[self.nin - 1], "Z": loop[self.nin], "W": loop[-1]}
