@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support.arrays import agree, mirror, on_device, same, sample, views
 
 import ringway.array as cp
-from ringway.array.linalg import LinAlgError
+from ringway.array.linalg import LinAlgError, _qr
 
 broad = pytest.mark.broad
 
@@ -88,6 +88,19 @@ def test_qr_has_numpys_modes(narrow, shape, mode):
         assert cp.linalg.qr(cp.empty(shape, "float32"), mode)[1].size == 0
     else:
         agree("linalg.qr", sample(shape), mode, tolerance=1e-4)
+
+
+@broad
+@pytest.mark.parametrize(("mode", "dtype"), [("reduced", "complex64"), ("r", "int8")])
+def test_a_tall_matrix_is_factored_in_bands_with_the_same_signs(monkeypatch, narrow, mode, dtype):
+    monkeypatch.setattr(_qr, "_BAND", 1)
+    agree("linalg.qr", sample((2, 70, 2), dtype), mode, tolerance=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.big
+def test_a_very_tall_matrix_is_factored():
+    agree("linalg.qr", sample((100_001, 7)), tolerance=1e-4)
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e30])

@@ -60,12 +60,12 @@ _PANEL = _panels.PanelKernel(
 # Each row follows the exchanges back to the row that it came from.
 _ORIGINS = Map(
     "lu_origins",
-    "raw int32 all_pivots, int64 rows",
+    "raw int32 all_pivots, int64 rows, int64 steps",
     "int32 origin",
     """
-    global const int* const pivots = all_pivots + i / rows * rows;
+    global const int* const pivots = all_pivots + i / rows * steps;
     origin = i % rows;
-    for (int j = origin; j >= 0; j--)
+    for (int j = min((long)origin, steps - 1); j >= 0; j--)
         origin = origin == j ? pivots[j] : origin == pivots[j] ? j : origin;
     """,
 )
@@ -139,9 +139,9 @@ class Factors:
         self._factor(middle, end)
 
 
-def origins(pivots: ndarray) -> ndarray:
+def origins(pivots: ndarray, rows: int) -> ndarray:
     """For each row of the factors, the row of the matrix."""
-    return _ORIGINS(pivots, pivots.shape[-1], shape=pivots.shape)
+    return _ORIGINS(pivots, rows, pivots.shape[-1], shape=(*pivots.shape[:-1], rows))
 
 
 def solution(a: ndarray, b: ndarray, dtype: Any) -> tuple[ndarray, matrices.Failures]:
@@ -151,7 +151,8 @@ def solution(a: ndarray, b: ndarray, dtype: Any) -> tuple[ndarray, matrices.Fail
         x = b.astype(dtype, order="C")
         return x, Factors(stack, x).failures
     factors, sides = Factors(stack), matrices.stacked(b.astype(dtype, copy=False))
-    x = copying.dense(cp.take_along_axis(sides, origins(factors.pivots)[..., None], axis=1))
+    order = origins(factors.pivots, a.shape[-1])[..., None]
+    x = copying.dense(cp.take_along_axis(sides, order, axis=1))
     stack = cp.broadcast_to(stack, (len(x), *stack.shape[1:]))
     solve_in_place(stack, x, lower=True, unit=True)
     solve_in_place(stack, x, lower=False)

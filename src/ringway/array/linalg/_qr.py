@@ -8,11 +8,14 @@ weights on its diagonal. In that form matmul applies them.
 from typing import Any, NamedTuple
 
 from ringway import array as cp
-from ringway.array._base.ndarray import ndarray
+from ringway.array._base.dtypes import DType
+from ringway.array._base.ndarray import blank, ndarray
+from ringway.array._products.gemm import gemm
 from ringway.array.linalg import _matrices as matrices
 from ringway.array.linalg import _panels
 
 _MODES = ("reduced", "complete", "r", "raw")
+_BAND = 1024  # The fewest rows in a band of a tall matrix.
 
 # PARTS members share each inner product of the new reflector with a column of the panel. Those
 # with the columns still to come reflect them, and those with earlier reflectors extend W.
@@ -127,6 +130,58 @@ def _factor(stack: ndarray) -> tuple[ndarray, list[_Panel]]:
     return reflectors, panels
 
 
+def _explicit(a: ndarray, dtype: DType, mode: str) -> tuple[ndarray | None, ndarray]:
+    """Q, unless the mode is "r", and R."""
+    outer, (rows, columns) = a.shape[:-2], a.shape[-2:]
+    height = max(_BAND, 4 * columns)
+    if mode != "complete" and rows >= columns + 2 * height:
+        return _by_bands(a, dtype, mode, height)
+    stack = matrices.in_columns(a, dtype)
+    _, panels = _factor(stack)
+    kept = rows if mode == "complete" else min(rows, columns)
+    r = matrices.unstacked(stack[:, :kept], outer)
+    if mode == "r":
+        return None, r
+    q = matrices.identities(a._context, (len(stack), rows, kept), dtype)
+    for panel in reversed(panels):
+        panel.reflect(q[:, panel.first :, panel.first :], backwards=False)
+    return matrices.unstacked(q, outer), r
+
+
+def _by_bands(a: ndarray, dtype: DType, mode: str, height: int) -> tuple[ndarray | None, ndarray]:
+    """Share a tall matrix among many teams: factor bands of rows, then their R's put together.
+
+    The rows of the diagonal are in no band, so the signs are those of the plain algorithm.
+    """
+    outer, (rows, columns) = a.shape[:-2], a.shape[-2:]
+    count = (rows - columns) // height
+    top = rows - count * height
+    bands, triangles = _explicit(
+        a[..., top:, :].reshape(*outer, count, height, columns), dtype, mode
+    )
+    shorter = [a[..., :top, :], triangles.reshape(*outer, count * columns, columns)]
+    inner, r = _explicit(cp.concatenate(shorter, axis=-2, dtype=dtype), dtype, mode)
+    if bands is None or inner is None:
+        return None, r
+    q = blank(a._context, a.shape, dtype)
+    q[..., :top, :] = inner[..., :top, :]
+    gemm(
+        bands,
+        inner[..., top:, :].reshape(triangles.shape),
+        q[..., top:, :].reshape(bands.shape, copy=False),
+    )
+    return q, r
+
+
+def _raw(a: ndarray, dtype: DType) -> tuple[ndarray, ndarray]:
+    stack, outer = matrices.in_columns(a, dtype), a.shape[:-2]
+    reflectors, panels = _factor(stack)
+    stack[..., : reflectors.shape[-1]] += cp.tril(reflectors, -1)
+    triangles = [stack[:, :0, :0], *(panel.weights for panel in panels)]
+    tau = cp.concatenate([weights.diagonal(0, 1, 2) for weights in triangles], axis=1)
+    return matrices.unstacked(matrices.transposed(stack), outer), matrices.unstacked(tau, outer)
+
+
 def qr(a: ndarray, mode: str = "reduced") -> Any:
     """`Q` with orthonormal columns and an upper triangular `R`, such that `a == Q @ R`.
 
@@ -135,19 +190,8 @@ def qr(a: ndarray, mode: str = "reduced") -> Any:
     if mode not in _MODES:
         raise ValueError(f"qr's mode must be one of {', '.join(map(repr, _MODES))}, not {mode!r}")
     matrices.require_matrices("qr", a)
-    stack, outer = matrices.in_columns(a, matrices.working_dtype("qr", a)), a.shape[:-2]
-    reflectors, panels = _factor(stack)
-    count, rows, steps = reflectors.shape
+    dtype = matrices.working_dtype("qr", a)
     if mode == "raw":
-        stack[..., :steps] += cp.tril(reflectors, -1)
-        taus = [stack[:, :0, :0], *(panel.weights for panel in panels)]
-        tau = cp.concatenate([w.diagonal(0, 1, 2) for w in taus], axis=1)
-        return matrices.unstacked(matrices.transposed(stack), outer), matrices.unstacked(tau, outer)
-    kept = rows if mode == "complete" else steps
-    r = matrices.unstacked(stack[:, :kept], outer)
-    if mode == "r":
-        return r
-    q = matrices.identities(a._context, (count, rows, kept), stack.dtype)
-    for panel in reversed(panels):
-        panel.reflect(q[:, panel.first :, panel.first :], backwards=False)
-    return QRResult(matrices.unstacked(q, outer), r)
+        return _raw(a, dtype)
+    q, r = _explicit(a, dtype, mode)
+    return r if q is None else QRResult(q, r)
