@@ -13,7 +13,7 @@ from ringway.array._base.dtypes import DType
 from ringway.array._kernels import library, spelling
 
 # Rounding must not depend on which products a compiler fuses. Kernels call `fma` or `mad` for that.
-_HEAD = """#pragma OPENCL FP_CONTRACT OFF
+HEAD = """#pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
@@ -122,7 +122,7 @@ class Built:
             ),
             types,
         )
-        self.source = _HEAD + functions + text
+        self.source = HEAD + functions + text
         self.handle = context.driver.compile(self.source, kernel.options).kernel(
             f"rw_{kernel.name}"
         )
