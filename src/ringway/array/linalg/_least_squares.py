@@ -77,7 +77,7 @@ def lstsq(
     along = cp.matmul(matrices.adjoint(u), sides) * _INVERTED(values, bound)[:, None]
     x, rank = cp.matmul(matrices.adjoint(vh), along), cp.sum(values > bound).astype(np.int32)
     if rows > columns and int(rank) == columns:
-        residuals = cp.sum(cp.square(cp.absolute(sides - cp.matmul(a, x))), axis=0)
+        residuals = cp.sum(abs(sides - cp.matmul(a, x)) ** 2, axis=0)
     else:
         residuals = cp.empty_like(values, shape=0)
     return x[:, 0] if b.ndim == 1 else x, residuals, rank, values

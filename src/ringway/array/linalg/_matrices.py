@@ -68,7 +68,7 @@ def transposed(a: ndarray) -> ndarray:
 
 
 def conjugated(a: ndarray) -> ndarray:
-    return cp.conjugate(a) if a.dtype.kind == "c" else a
+    return a.conj() if a.dtype.kind == "c" else a
 
 
 def adjoint(a: ndarray) -> ndarray:
@@ -96,9 +96,13 @@ class Failures:
     def __init__(self, here: Context) -> None:
         self.first = cp.asarray(np.array(self._NONE, np.uint32), device=here)
 
+    def read(self) -> int | None:
+        """This waits for the device."""
+        first = int(self.first.get())
+        return None if first == self._NONE else first
+
     def check(self, fault: str, name: str, stack: Shape) -> None:
-        """Wait for the device, and raise if there was one."""
-        if (first := int(self.first.get())) != self._NONE:
+        if (first := self.read()) is not None:
             place = ", ".join(map(str, np.unravel_index(first, stack))) if stack else ""
             subject = f"matrix [{place}] of the stack" if stack else "the matrix"
             raise LinAlgError(f"{fault}: {name} cannot factor {subject}")
