@@ -78,7 +78,7 @@ __device__ void control(float* out, int n) {
     for (int k = 0, j = 9; k < j; k++, j--)
         if (k == 1) continue; else if (k > n) break; else sum += sum + j;
     switch (n + 2) { case ON: sum += 100; case NEXT: sum += 200; break; default: sum = 0; }
-    do sum++; while (sum % 4);
+    do sum++; while (sum % 7);
     while (true) { int sum = 5; if (sum) goto end; }
 end:
     out[0] = sum; out[1] = 0.25f * n ? n > 2 ? 1 : 2.5f : 3;

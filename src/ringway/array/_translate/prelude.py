@@ -22,6 +22,10 @@ _WORDS = """
 #define alignas __align__
 #define static_assert(...)
 #define assert(...) (void)0
+#define __builtin_assume(...) (void)0
+#define __builtin_expect(value, likely) (value)
+#define nan(tag) __widest_float(NAN)
+#define nanf(tag) NAN
 #define NULL 0
 #define nullptr 0
 #define nearbyint rint
