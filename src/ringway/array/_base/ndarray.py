@@ -138,6 +138,14 @@ class ndarray:
         return MemoryPointer(self._memory, self._offset, self._layout.context)
 
     @property
+    def flat(self) -> "cp.flatiter":
+        return cp.flatiter(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        self.flat[...] = value
+
+    @property
     def T(self) -> "ndarray":
         return self._view(self.shape[::-1], self._steps[::-1])
 

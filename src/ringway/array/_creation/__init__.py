@@ -10,6 +10,7 @@ from ringway.array._creation.filled import (
     zeros,
     zeros_like,
 )
+from ringway.array._creation.grids import fromfunction, indices, meshgrid, mgrid, ogrid
 from ringway.array._creation.matrices import (
     diag,
     diagflat,
@@ -21,7 +22,7 @@ from ringway.array._creation.matrices import (
     triu,
     vander,
 )
-from ringway.array._creation.ranges import arange, linspace
+from ringway.array._creation.ranges import arange, geomspace, linspace, logspace
 from ringway.array._creation.transfer import array, asarray, asnumpy, copy
 
 __all__ = [
@@ -36,10 +37,17 @@ __all__ = [
     "empty",
     "empty_like",
     "eye",
+    "fromfunction",
     "full",
     "full_like",
+    "geomspace",
     "identity",
+    "indices",
     "linspace",
+    "logspace",
+    "meshgrid",
+    "mgrid",
+    "ogrid",
     "ones",
     "ones_like",
     "tri",

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ringway.array._base.ndarray import blank, ndarray
-from ringway.array._creation.transfer import asarray
+from ringway.array._creation.transfer import arrays_in, asarray
 from ringway.array._indexing import selecting
 from ringway.array._indexing.walk import Selection, Walk
 from ringway.array._kernels import copying
@@ -35,14 +36,20 @@ def delivered(result: ndarray, out: ndarray | None) -> ndarray:
     return out
 
 
-def bounded(indices: ndarray, length: int, mode: str) -> ndarray:
-    """Indices that, once wrapped, obey NumPy's `mode`. Only "raise" waits for the device."""
+def bounded(a: ndarray, given: Any, length: int, mode: str, *, signed: bool = True) -> ndarray:
+    """Indices beside `a` that, once wrapped, obey NumPy's `mode`.
+
+    "raise" waits for the device if they are on it. It allows negative ones only if `signed`.
+    """
     if mode not in ("wrap", "clip", "raise"):
         raise ValueError(f"mode must be 'wrap', 'clip' or 'raise', not {mode!r}")
+    indices = selecting.index_array(a, given, TypeError)
     if mode == "raise" and indices.size:
-        for index in (int(indices.min()), int(indices.max())):
-            if not -length <= index < length:
-                raise IndexError(f"index {index} is out of bounds for size {length}")
+        known = np.asarray(given) if next(arrays_in(given), None) is None else indices
+        for index in (int(known.min()), int(known.max())):
+            if not -length * signed <= index < length:
+                error = IndexError if signed else ValueError
+                raise error(f"index {index} is out of bounds for size {length}")
     return _CLIP(indices, length - 1) if mode == "clip" else indices
 
 
@@ -51,12 +58,11 @@ def take(
 ) -> ndarray:
     """The elements at `indices` along an axis, or of the flattened array."""
     a = asarray(a)
-    indices = selecting.index_array(a, indices, TypeError)
     if axis is None or not a.ndim:
         normalize_axis_index(axis or 0, 1)
-        return delivered(gather(selecting.flat(a, bounded(indices, a.size, mode))), out)
+        return delivered(gather(selecting.flat(a, bounded(a, indices, a.size, mode))), out)
     axis = normalize_axis_index(axis, a.ndim)
-    pick = selecting.along(a, axis, bounded(indices, a.shape[axis], mode))
+    pick = selecting.along(a, axis, bounded(a, indices, a.shape[axis], mode))
     kept = [k for k in range(a.ndim) if k != axis]
     return delivered(gather(selecting.selection(a, [pick], kept, axis)), out)
 

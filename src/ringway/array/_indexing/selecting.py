@@ -77,6 +77,15 @@ def across(a: ndarray, axes: slice, indices: ndarray) -> Pick:
     return Pick(_UNRAVEL(indices, size, lengths, steps, N=len(lengths)), -1, 1)
 
 
+def summed(picks: Sequence[Pick]) -> Pick:
+    """One pick that moves as far as all of them."""
+    total = picks[0]
+    for indices, length, step in picks[1:]:
+        first = (total.indices, max(0, total.length), total.step)
+        total = Pick(_PAIR(*first, indices, max(0, length), step), -1, 1)
+    return total
+
+
 def selection(
     a: ndarray, picks: Sequence[Pick], kept: Sequence[int], place: int, unique: bool = False
 ) -> Selection:
@@ -88,10 +97,7 @@ def selection(
         raise IndexError(f"index arrays of the shapes {shapes} do not broadcast together") from None
     if 0 not in common and any(pick.length == 0 for pick in picks):
         raise IndexError("an axis of size 0 can be indexed only by an empty array")
-    indices, length, step = picks[0]
-    for pick in picks[1:]:
-        indices = _PAIR(indices, max(0, length), step, pick.indices, max(0, pick.length), pick.step)
-        length, step = 0, 1
+    indices, length, step = summed(picks)
 
     def around(outer: Sequence[int], inner: Shape) -> Shape:
         return (*outer[:place], *inner, *outer[place:])

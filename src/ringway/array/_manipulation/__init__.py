@@ -1,5 +1,7 @@
 """Reshape, join, split and rearrange arrays."""
 
+from ringway.array._manipulation.applying import apply_along_axis, apply_over_axes
+from ringway.array._manipulation.bits import packbits, unpackbits
 from ringway.array._manipulation.dimensions import (
     atleast_1d,
     atleast_2d,
@@ -11,6 +13,7 @@ from ringway.array._manipulation.dimensions import (
     shape,
     size,
 )
+from ringway.array._manipulation.editing import append, delete, insert, trim_zeros
 from ringway.array._manipulation.joining import (
     block,
     column_stack,
@@ -31,7 +34,18 @@ from ringway.array._manipulation.kinds import (
     copyto,
     require,
 )
+from ringway.array._manipulation.memory import may_share_memory, shares_memory
+from ringway.array._manipulation.padding import pad
 from ringway.array._manipulation.rearranging import flip, fliplr, flipud, roll, rollaxis, rot90
+from ringway.array._manipulation.splitting import (
+    array_split,
+    dsplit,
+    hsplit,
+    split,
+    unstack,
+    vsplit,
+)
+from ringway.array._manipulation.tiling import repeat, resize, tile
 from ringway.array._manipulation.views import (
     broadcast_to,
     expand_dims,
@@ -46,6 +60,10 @@ from ringway.array._manipulation.views import (
 )
 
 __all__ = [
+    "append",
+    "apply_along_axis",
+    "apply_over_axes",
+    "array_split",
     "asanyarray",
     "asarray_chkfinite",
     "ascontiguousarray",
@@ -63,28 +81,44 @@ __all__ = [
     "concat",
     "concatenate",
     "copyto",
+    "delete",
+    "dsplit",
     "dstack",
     "expand_dims",
     "flip",
     "fliplr",
     "flipud",
+    "hsplit",
     "hstack",
+    "insert",
     "matrix_transpose",
+    "may_share_memory",
     "moveaxis",
     "ndim",
+    "packbits",
+    "pad",
     "permute_dims",
     "ravel",
+    "repeat",
     "require",
     "reshape",
+    "resize",
     "roll",
     "rollaxis",
     "rot90",
     "row_stack",
     "shape",
+    "shares_memory",
     "size",
+    "split",
     "squeeze",
     "stack",
     "swapaxes",
+    "tile",
     "transpose",
+    "trim_zeros",
+    "unpackbits",
+    "unstack",
+    "vsplit",
     "vstack",
 ]
