@@ -105,3 +105,16 @@ def test_cupyxs_routines():
         getattr(cupyx, f"scatter_{name}")(ours, cp.asarray(indices), cp.asarray(B[0]))
         ufunc.at(theirs, indices, B[0])
         same(ours, theirs)
+
+
+@pytest.mark.broad
+def test_errstate_lets_a_singular_matrix_pass():
+    singular = cp.zeros((2, 2), "float32")
+    with cupyx.errstate(linalg="ignore"):
+        assert not np.isfinite(cp.linalg.inv(singular).get()).all()
+    with pytest.raises(np.linalg.LinAlgError):
+        cp.linalg.inv(singular)
+    with pytest.raises(NotImplementedError, match="divide must be None"):
+        cupyx.seterr(divide="raise")
+    with pytest.raises(ValueError, match="not 'warn'"):
+        cupyx.seterr(linalg="warn")

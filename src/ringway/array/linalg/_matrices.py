@@ -7,6 +7,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from ringway import array as cp
+from ringway.array._base.checks import LINALG
 from ringway.array._base.context import Context
 from ringway.array._base.dtypes import DType
 from ringway.array._base.layout import Shape
@@ -102,7 +103,7 @@ class Failures:
         return None if first == self._NONE else first
 
     def check(self, fault: str, name: str, stack: Shape) -> None:
-        if (first := self.read()) is not None:
+        if LINALG.get() == "raise" and (first := self.read()) is not None:
             place = ", ".join(map(str, np.unravel_index(first, stack))) if stack else ""
             subject = f"matrix [{place}] of the stack" if stack else "the matrix"
             raise LinAlgError(f"{fault}: {name} cannot factor {subject}")
