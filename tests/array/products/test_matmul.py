@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -217,6 +218,7 @@ def test_casts():
         (lambda x: x @ x[0, 0], ValueError, "1 or more dimensions in operand 1"),
         (lambda x: cp.matvec(x[0], x[0]), ValueError, "2 or more dimensions in operand 0"),
         (lambda x: cp.vecdot(x, x[:, :1]), ValueError, "have 3 and 1"),
+        (lambda x: operator.imatmul(x[:, :2], x[:, 0]), ValueError, "dimensions in b"),
         (lambda x: x @ np.ones(3), TypeError, "not numpy.ndarray"),
         (lambda x: cp.matmul(x, x.T, out=x), ValueError, r"shape \(2, 2\), but its output"),
         (lambda x: cp.matmul(x[:1], x.T, out=x[:, :2]), ValueError, "but its output"),

@@ -150,6 +150,7 @@ def test_einsum_contracts_in_a_cheap_order_or_the_one_given(optimize, sizes, mon
         (lambda x: cp.einsum("i...->i", x), ValueError, r"needs \.\.\."),
         (lambda x: cp.einsum("ii", x[:1]), ValueError, "length 1, but 3 in operand 0"),
         (lambda x: cp.einsum("ij,jk", x, x), ValueError, "length 3, but 2 in operand 1"),
+        (lambda x: cp.einsum("ij", x, optimize="best"), TypeError, "optimize must be .* 'best'"),
         (lambda x: cp.einsum(x, [0, 52]), ValueError, "from 0 to 51"),
         (lambda x: cp.einsum("ij", x, dtype="int8", casting="safe"), TypeError, "cannot cast"),
     ],

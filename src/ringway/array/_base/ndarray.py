@@ -366,6 +366,8 @@ class ndarray:
         return cp.matmul(other, self)
 
     def __imatmul__(self, other: Any) -> Any:
+        if getattr(other, "ndim", None) == 1:  # The product would be broadcast to fill the array.
+            raise ValueError(f"a @= b needs 2 or more dimensions in b, not the shape {other.shape}")
         return cp.matmul(self, other, out=self)
 
     __hash__ = None  # type: ignore[assignment]

@@ -15,6 +15,8 @@ from ringway.array._products.operands import arrays, delivered, destination, res
 from ringway.array._products.subscripts import Label, Labels
 from ringway.array._products.tensors import paired
 
+_WAYS = ("greedy", "optimal", "einsum_path")
+
 
 class _Term(NamedTuple):
     array: ndarray
@@ -92,12 +94,18 @@ def _diagonal(operand: ndarray, labels: Labels) -> _Term:
 
 def _path(terms: Sequence[_Term], output: Labels, optimize: Any) -> Sequence[tuple[int, ...]]:
     """The places of the terms that each step takes. Its result goes to the end of the list."""
-    if isinstance(optimize, bool) or optimize is None:
+    given = optimize
+    if isinstance(optimize, bool | np.bool_) or optimize is None:
         if len(terms) <= 2:
             return [tuple(range(len(terms)))]
         optimize = "greedy"
     if isinstance(optimize, str):  # A limit on memory would leave steps of more than two terms.
         optimize = (optimize, sys.maxsize)
+    if not isinstance(optimize, Sequence) or not optimize or optimize[0] not in _WAYS:
+        raise TypeError(
+            "einsum's optimize must be a bool, 'greedy', 'optimal', one of those with a limit on "
+            f"size, or a path from numpy.einsum_path, not {given!r}"
+        )
     forms = tuple((term.array.shape, term.labels) for term in terms)
     return _searched(forms, output, tuple(tuple(x) if isinstance(x, list) else x for x in optimize))
 
