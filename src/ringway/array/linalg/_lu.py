@@ -39,19 +39,14 @@ _PANEL = _panels.PanelKernel(
     }
     SHARE(c, 0, columns) if (c < first || c >= end)
         for (long j = first; j < end; j++) exchange(COLUMN(c) + j, COLUMN(c) + pivots[j]);
-    SHARE(c, 0, sides) {
-        global T* const x = all_sides + MATRIX * rows * sides + c;
-        for (long i = 0; i < rows; i++) {
-            exchange(x + i * sides, x + pivots[i] * sides);
-            T rest = x[i * sides];
-            for (long j = 0; j < i; j++) rest -= times<T>(COLUMN(j)[i], x[j * sides]);
-            x[i * sides] = rest;
-        }
-        for (long i = rows - 1; i >= 0; i--) {
-            T rest = x[i * sides];
-            for (long j = i + 1; j < rows; j++) rest -= times<T>(COLUMN(j)[i], x[j * sides]);
-            x[i * sides] = over(rest, COLUMN(i)[i]);
-        }
+    #define ROW(i) (all_sides + (MATRIX * rows + (i)) * sides)
+    for (long i = 0; i < rows && sides; i++) {
+        SHARE(c, 0, sides) exchange(ROW(i) + c, ROW(pivots[i]) + c);
+        for (long j = 0; j < i; j++) subtract_multiple(ROW(i), ROW(j), COLUMN(j)[i], 0, sides);
+    }
+    for (long j = rows - 1; j >= 0 && sides; j--) {
+        SHARE(c, 0, sides) ROW(j)[c] = over(ROW(j)[c], COLUMN(j)[j]);
+        for (long i = 0; i < j; i++) subtract_multiple(ROW(i), ROW(j), COLUMN(j)[i], 0, sides);
     }
     """,
     "static inline void exchange(global T* p, global T* q) { const T t = *p; *p = *q; *q = t; }",

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from ringway import array as cp
 from ringway.array._base.checks import LINALG
 from ringway.array._base.context import Context
 from ringway.array._base.dtypes import DType
@@ -95,7 +94,8 @@ class Failures:
     _NONE = np.iinfo(np.uint32).max
 
     def __init__(self, here: Context) -> None:
-        self.first = cp.asarray(np.array(self._NONE, np.uint32), device=here)
+        self.first = blank(here, (), np.uint32)
+        copying.assign(self.first, self._NONE)
 
     def read(self) -> int | None:
         """This waits for the device."""
