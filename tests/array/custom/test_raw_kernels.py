@@ -3,7 +3,6 @@ import pytest
 from support.arrays import mirror, same, sample
 
 import ringway.array as cp
-from ringway._drivers.contract import CompileError
 from ringway.array._base import context
 
 SAXPY = cp.RawKernel(
@@ -120,7 +119,7 @@ def test_structs_halves_booleans_complex_numbers_and_null_as_arguments():
 
 
 def test_a_wrong_launch_is_explained():
-    x = cp.empty(4, "float32")
+    x, refused = cp.empty(4, "float32"), cp.cuda.compiler.CompileException
     for launch, error, message in [
         (lambda: SAXPY(1, 1, (1, x, x)), TypeError, "takes 4 arguments, not 3"),
         (lambda: SAXPY(1, 1, (1, x.get(), x, 4)), TypeError, r"`float\* x`, not numpy.ndarray"),
@@ -130,7 +129,7 @@ def test_a_wrong_launch_is_explained():
         (lambda: SAXPY(1, 2**20, (1, x, x, 4)), ValueError, "threads in a block"),
         (lambda: SAXPY(1, (0,), (1, x, x, 4)), ValueError, "one to three positive integers"),
         (lambda: SAXPY(1, 1, (1, x, x, 4), shared_mem=2**30), ValueError, "of shared memory"),
-        (lambda: cp.RawKernel(SAXPY.code, "axpy").compile(), CompileError, "and it has saxpy"),
+        (lambda: cp.RawKernel(SAXPY.code, "axpy").compile(), refused, "and it has saxpy"),
         (lambda: cp.RawModule(path="a.cubin"), TypeError, "compiled CUDA cannot run"),
     ]:
         with pytest.raises(error, match=message):
