@@ -25,13 +25,25 @@ _FIND_SERIAL = Kernel(
     const long group = get_group_id(0), begin = group * run, end = min(begin + run, size);
     long count = 0;
     if (!writes) {
-        for (long k = begin; k < end; k++) count += mask[k] != 0;
+        for (long k = begin; k < end;) {
+            uchar few = 0;  // Narrow counters fill a vector.
+            for (const long stop = min(k + 128, end); k < stop; k++) few += mask[k] != 0;
+            count += few;
+        }
         counts[group] = count;
         return;
     }
     for (long k = 0; k < group; k++) count += counts[k];
     const long full = count + counts[group];
-    for (long k = begin; count < full && k < end; k++) found[count] = k, count += mask[k] != 0;
+    // Every position is written, and the next overwrites it unless it counts.
+    long k = begin;
+    for (; count + 16 <= full && k + 16 <= end; k += 16) {
+        const ulong2 words = as_ulong2(vload16(0, mask + k));
+        if (!(words.x | words.y)) continue;
+        #pragma unroll
+        for (int j = 0; j < 16; j++) found[count] = k + j, count += mask[k + j] != 0;
+    }
+    for (; count < full && k < end; k++) found[count] = k, count += mask[k] != 0;
     """,
 )
 _FIND_PARALLEL = Kernel(
@@ -77,7 +89,10 @@ _FIND_PARALLEL = Kernel(
     """,
 )
 _COORDINATE = Map(
-    "coordinate", "int64 flat, int64 inner, int64 length", "int64 z", "z = flat / inner % length;"
+    "coordinate",
+    "int64 flat, int64 inner, int64 length",
+    "int64 z",
+    "z = inner == 1 ? flat : flat / inner; if (z >= length) z %= length;",
 )
 _WHERE = Map("assign_where", "bool mask, T x", "T z", "z = mask ? x : z;", updates=True)
 

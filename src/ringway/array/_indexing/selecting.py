@@ -25,7 +25,8 @@ _UNRAVEL = Map(
     """
     long rest = wrapped<I>(index, size);
     z = 0;
-    for (int k = 0; k < N; k++) z += rest % lengths[k] * steps[k], rest /= lengths[k];""",
+    #pragma unroll
+    for (int k = 0; k < N; k++) if (rest) z += rest % lengths[k] * steps[k], rest /= lengths[k];""",
 )
 
 

@@ -49,6 +49,7 @@ _PARAMETERS = """raw T a, raw I indices, raw V mates, int64 length, int64 step, 
     int64 end, int64 run, int64 owners, int64 rank, int64 axes[SLOTS]"""
 
 # `axes` lists each axis from the innermost outwards: its length, and then the three steps.
+# Loops over it are unrolled, since Mesa misreads an argument at an index that is not constant.
 _PARALLEL = """
 for (long next = get_global_id(0); next < end; next += get_global_size(0)) {
     COUNTER rest = next;
@@ -71,7 +72,8 @@ const long anchor_step = axes[1], pick_step = axes[2], mate_step = axes[3];
 while (next < stop) {
     long rest = next / width, first = next % width, row = rest % axes[4];
     long anchor = 0, pick = 0, mate = 0;
-    for (int k = 4; k < 4 * rank; k += 4) {
+    #pragma unroll
+    for (int k = 4; k < SLOTS; k += 4) if (k < 4 * rank) {
         const long along = rest % axes[k];
         anchor += along * axes[k + 1], pick += along * axes[k + 2], mate += along * axes[k + 3];
         rest /= axes[k];

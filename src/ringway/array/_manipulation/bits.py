@@ -18,9 +18,12 @@ _PACK = Map(
     """
     const long bytes = (length + 7) / 8, row = i < bytes ? 0 : i / bytes;
     const long first = 8 * (i - row * bytes);
-    z = 0;
-    for (int k = 0; k < 8; k++)
-        if (first + k < length) z |= (bits[row * length + first + k] != 0) << (k ^ flip);""",
+    global const uchar* own = bits + row * length + first;
+    ulong eight = 0;
+    if (first + 8 <= length) eight = as_ulong(min(vload8(0, own), (uchar)1));
+    else for (int k = 0; first + k < length; k++) eight |= (ulong)(own[k] != 0) << 8 * k;
+    // The product gathers the low bit of each byte in its top byte.
+    z = eight * (flip ? 0x8040201008040201UL : 0x0102040810204080UL) >> 56;""",
 )
 _UNPACK = Map("unpackbits", "uint8 x, int64 flip", "uint8 z", "z = x >> ((i & 7) ^ flip) & 1;")
 
