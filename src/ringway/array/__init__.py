@@ -8,6 +8,7 @@ The namespace is flat. Each private package's `__all__` lists its share of it.
 from ringway.array import _namespace
 from ringway.array._base.device import Device as Device
 from ringway.array._base.ndarray import ndarray as ndarray
+from ringway.array._convolution import *
 from ringway.array._creation import *
 from ringway.array._custom import *
 from ringway.array._indexing import *
@@ -17,7 +18,6 @@ from ringway.array._manipulation import *
 from ringway.array._math import *
 from ringway.array._products import *
 from ringway.array._reductions import *
-from ringway.array._sequences import *
 from ringway.array._sorting import *
 from ringway.array._standard import *
 from ringway.array._statistics import *

@@ -50,6 +50,7 @@ def test_a_median_has_numpys_dtype(dtype):
 @pytest.mark.broad
 def test_the_axes_of_q_come_first():
     agree("quantile", sample((3, 4, 2)), [[0.1, 0.5], [0.75, 1]], 1, keepdims=True, tolerance=1e-5)
+    agree("quantile", sample(7, "int32"), [0, 1])
     agree("median", sample((3, 0)), 1)
     agree("median", sample((0, 3)), 1)
 

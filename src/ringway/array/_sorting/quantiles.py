@@ -124,7 +124,8 @@ def _routine(name: str, whole: int, skips_nan: bool) -> Any:
         q = q if type(q) in (int, float) else asnumpy(q)
         if not np.all((q >= 0) & (q <= whole)):
             raise ValueError(f"{name} needs q in the range [0, {whole}], not {q}")
-        dtype = a.dtype if method in _DISCRETE else np.result_type(a.dtype, q / whole)
+        at_ends = (method, whole) == ("linear", 1) and np.result_type(q).kind in "iu"
+        dtype = a.dtype if at_ends or method in _DISCRETE else np.result_type(a.dtype, q / whole)
         if np.result_type(q) in (np.float16, np.float32):
             q = q.astype(str)  # So that 0.4 of five steps is two, and no more.
         q = np.asarray(q, np.float64) / whole

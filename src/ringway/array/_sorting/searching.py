@@ -13,7 +13,7 @@ from ringway.array._kernels.map import Map, context_among
 library.define(
     "bool sorts_before(T a, T b)",
     biu="return a < b;",
-    f="return a < b || (b != b && a == a);",
+    f="return (a < b) | ((b != b) & (a == a));",
     c="""
     const int a_class = 2 * (a.x != a.x) + (a.y != a.y), b_class = 2 * (b.x != b.x) + (b.y != b.y);
     if (a_class != b_class) return a_class < b_class;

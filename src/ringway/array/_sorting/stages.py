@@ -17,8 +17,8 @@ _COMMON = (
     "raw B source, raw B values, raw int64 order, "
     "int64 indexed, int64 flip, int64 rows, int64 length, int64 run, int64 share"
 )
-SORTING = f"raw B spare_values, raw int64 spare_order, {_COMMON}"
-MERGING = f"raw int64 source_order, {_COMMON}"
+SORTING: str = f"raw B spare_values, raw int64 spare_order, {_COMMON}"
+MERGING: str = f"raw int64 source_order, {_COMMON}"
 
 # `flip` is -1 to reverse the order, and its top bit is toggled for signed integers.
 SOURCE = """

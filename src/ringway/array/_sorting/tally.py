@@ -11,6 +11,7 @@ from ringway.array._base.ndarray import blank, ndarray
 from ringway.array._kernels import copying
 from ringway.array._kernels.kernel import Kernel
 from ringway.array._kernels.map import Map
+from ringway.array._math.arithmetic import add
 
 LEAST_SHARE = 16384
 MOST_LOCAL_BINS = 4096
@@ -66,5 +67,5 @@ def tally(numbers: ndarray, bins: int, weights: ndarray | None) -> ndarray:
         narrow = weights is None and n < 2**31  # Every GPU adds these in one instruction.
         tables = cp.zeros((copies, bins), np.int32 if narrow else dtype, device=here)
         places = _SPREAD(numbers, copies, bins)
-        cp.add.at(tables.ravel(), places, 1 if weights is None else weights)
+        add.at(tables.ravel(), places, 1 if weights is None else weights)
     return copying.dense(tables[0], dtype) if len(tables) == 1 else cp.sum(tables, axis=0)

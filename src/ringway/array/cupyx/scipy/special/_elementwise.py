@@ -18,6 +18,10 @@ class _Special(ufunc):
         super().__init__("cbrt" if inputs == 1 else "arctan2", doc, f=code)
         self.__name__ = self.name = name
 
+    @property
+    def types(self) -> list[str]:
+        return [f"{code * self.nin}->{code}" for code in "fd"]
+
     def _loop(self, args: Sequence[Any], dtype: Any, casting: str) -> list[DType]:
         given = [promotes_as(a) for a in args[: self.nin] if hasattr(a, "real")]
         if any(np.dtype(kind).kind == "c" for kind in given):

@@ -7,6 +7,8 @@ import numpy as np
 from ringway import array as cp
 from ringway.array._base.ndarray import ndarray
 from ringway.array._kernels.map import Map
+from ringway.array._math.arithmetic import sign
+from ringway.array._math.exponents import log
 from ringway.array._sorting.searching import together
 
 _SHIFT = "(isfinite(top) ? top : (T)0)"
@@ -31,7 +33,7 @@ def logsumexp(
     terms = _TERM(a, top)
     total = cp.sum(terms if b is None else terms * b, axis, keepdims=keepdims)
     result = _LOG(abs(total) if return_sign else total, top.reshape(total.shape))
-    return (result, cp.sign(total)) if return_sign else result
+    return (result, sign(total)) if return_sign else result
 
 
 def softmax(x: Any, axis: Any = None) -> ndarray:
@@ -46,7 +48,7 @@ def log_softmax(x: Any, axis: Any = None) -> ndarray:
     """log(softmax(x)), accurate where that is tiny."""
     (x,) = _as_floats("log_softmax", x)
     top = _top(x, axis)
-    return _LOG_SHARE(x, top, cp.log(cp.sum(_TERM(x, top), axis, keepdims=True)))
+    return _LOG_SHARE(x, top, log(cp.sum(_TERM(x, top), axis, keepdims=True)))
 
 
 def _top(a: ndarray, axis: Any) -> ndarray:

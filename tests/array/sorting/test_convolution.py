@@ -28,22 +28,12 @@ def test_a_long_convolution_is_shared_out():
     agree("convolve", sample(10_001), sample(50, seed=1), tolerance=1e-4)
 
 
-@pytest.mark.broad
-def test_piecewise_takes_numbers_functions_and_a_default():
-    x = sample((3, 5))
-    agree("piecewise", x, [x < 0, x < -1], [1, 2])
-    agree("piecewise", x, [x < 0, x > 9], [lambda x, k: x + k, lambda x, k: 1 / 0, 7], 2)
-    agree("piecewise", x[0], x[0] < 0, [0, abs])
-    agree("piecewise", x[0, 0, ...], [False, True], [1, 2])
-
-
 @pytest.mark.parametrize(
     ("call", "text"),
     [
         (lambda a: cp.convolve(a, a, "half"), "not 'half'"),
         (lambda a: cp.convolve(a, a[:0]), r"not \(0,\)"),
         (lambda a: cp.correlate(a[None], a), r"not \(1, 2\)"),
-        (lambda a: cp.piecewise(a, [[True, False]], [1, 2, 3]), "1 or 2 functions.*not 3"),
     ],
 )
 def test_bad_sequences_are_refused(call, text):

@@ -7,6 +7,8 @@ from ringway.array._kernels import copying
 from ringway.array._kernels.kernel import Kernel
 from ringway.array._sorting.searching import common, together
 
+__all__ = ["convolve", "correlate"]
+
 # Element k of the full result sums a[k - j] * v[j]. An item makes BLOCK neighbours at a time. Over
 # the taps that they all have, a CPU does so in vectors. Padding instead would turn inf into NaN.
 _CONVOLVE = Kernel(
