@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import scipy.linalg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.arrays import agree, mirror, on_device, same, sample, views
 
 import ringway.array as cp
+from ringway.array.cupyx.scipy.linalg import lu_factor
 from ringway.array.linalg import LinAlgError, _qr
 
 broad = pytest.mark.broad
@@ -63,7 +65,9 @@ def test_every_dtype_is_factored_across_panels_and_teams(narrow, stack, n, dtype
 
 @broad
 def test_a_whole_team_factors_a_tall_panel():
-    agree("linalg.qr", sample((300, 3)), tolerance=1e-4)
+    a = sample((300, 2))
+    agree("linalg.qr", a, tolerance=1e-4)
+    same(lu_factor(cp.asarray(a)), scipy.linalg.lu_factor(a))
 
 
 @pytest.mark.slow

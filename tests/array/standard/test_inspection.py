@@ -41,9 +41,18 @@ def test_an_array_stands_for_its_dtype():
     a, b = cp.empty(1, "int8"), cp.empty(1, "float32")
     assert (cp.iinfo(a).max, cp.finfo(b).bits) == (127, 32)
     assert cp.result_type(a, 1, cp.uint8) == cp.int16
+    assert (cp.common_type(b), cp.common_type(a, b)) == (cp.float32, on_device(float).type)
+    assert (cp.min_scalar_type(b), cp.min_scalar_type(300)) == (cp.float32, cp.uint16)
     assert cp.can_cast(a, cp.int16) and not cp.can_cast(b, cp.int16)
     assert cp.astype(b, cp.float32, copy=False) is b
     assert cp.astype(b, cp.float32)._memory is not b._memory
+
+
+def test_promotion_stops_at_what_an_arrays_device_has():
+    a = cp.empty(1, "int32")
+    assert cp.result_type(a, cp.float32) == on_device("float64")
+    assert cp.can_cast(a, cp.float64) == ("float64" in INFO.dtypes())
+    assert cp.result_type(cp.int32, cp.float32) == cp.float64
 
 
 def test_dlpack_shares_the_memory_of_our_own_arrays():

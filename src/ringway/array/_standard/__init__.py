@@ -4,6 +4,8 @@ The dtypes, the constants and the functions that involve no device are NumPy's o
 """
 
 from numpy import (
+    base_repr,
+    binary_repr,
     bool,
     bool_,
     byte,
@@ -37,8 +39,10 @@ from numpy import (
     isdtype,
     isscalar,
     issubdtype,
+    iterable,
     long,
     longlong,
+    mintypecode,
     nan,
     newaxis,
     number,
@@ -49,6 +53,7 @@ from numpy import (
     short,
     signedinteger,
     single,
+    typename,
     ubyte,
     uint,
     uint8,
@@ -65,17 +70,28 @@ from numpy import (
 
 from ringway.array._standard.dlpack import from_dlpack
 from ringway.array._standard.inspection import __array_api_version__, __array_namespace_info__
-from ringway.array._standard.types import astype, can_cast, finfo, iinfo, result_type
+from ringway.array._standard.types import (
+    astype,
+    can_cast,
+    common_type,
+    finfo,
+    iinfo,
+    min_scalar_type,
+    result_type,
+)
 
 __all__ = [
     "__array_api_version__",
     "__array_namespace_info__",
     "astype",
+    "base_repr",
+    "binary_repr",
     "bool",
     "bool_",
     "byte",
     "can_cast",
     "cdouble",
+    "common_type",
     "complex64",
     "complex128",
     "complexfloating",
@@ -108,8 +124,11 @@ __all__ = [
     "isdtype",
     "isscalar",
     "issubdtype",
+    "iterable",
     "long",
     "longlong",
+    "min_scalar_type",
+    "mintypecode",
     "nan",
     "newaxis",
     "number",
@@ -121,6 +140,7 @@ __all__ = [
     "short",
     "signedinteger",
     "single",
+    "typename",
     "ubyte",
     "uint",
     "uint8",

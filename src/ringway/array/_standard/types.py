@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ringway.array._base import dtypes
 from ringway.array._base.ndarray import ndarray
 from ringway.array._creation.transfer import asarray
 
@@ -20,11 +21,24 @@ def astype(x: ndarray, dtype: Any, /, *, copy: bool = True, device: Any = None) 
 
 
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
-    """Whether the rule `casting` allows the conversion."""
+    """Whether the rule `casting` allows the conversion, and an array's device has the dtype."""
+    if isinstance(from_, ndarray) and np.dtype(to) in dtypes.NARROWER:
+        return from_._context.abilities.float64 and np.can_cast(from_.dtype, to, casting)
     return np.can_cast(_described(from_), to, casting)
 
 
-def finfo(dtype: Any, /) -> Any:
+def common_type(*arrays: ndarray) -> type:
+    """The floating-point type that holds them all. Integers count as the default float."""
+    found = np.common_type(*(np.empty(0, a.dtype) for a in arrays))
+    return arrays[0]._context.implied(found).type if arrays else found
+
+
+def min_scalar_type(a: Any) -> np.dtype[Any]:
+    """The smallest dtype that holds a number. An array's is its own, whatever its values."""
+    return a.dtype if isinstance(a, ndarray) else np.min_scalar_type(a)
+
+
+def finfo(dtype: Any) -> Any:
     """The limits of a floating-point dtype."""
     return np.finfo(_described(dtype))
 
@@ -35,5 +49,9 @@ def iinfo(dtype: Any, /) -> Any:
 
 
 def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
-    """The dtype that NumPy's rules of promotion give."""
-    return np.result_type(*map(_described, arrays_and_dtypes))
+    """The dtype that NumPy's rules of promotion give, or the nearest on the arrays' device."""
+    found = np.result_type(*map(_described, arrays_and_dtypes))
+    for value in arrays_and_dtypes:
+        if isinstance(value, ndarray) and found in dtypes.NARROWER:
+            found = value._context.implied(found)
+    return found

@@ -21,6 +21,7 @@ ARITHMETIC = """
 #define REAL(a) ((a).x)
 #define IMAGINARY(a) ((a).y)
 #define NUMBER(re, im) ((T)(re, im))
+static inline bool vanishes(T a) { return a.x == 0 && a.y == 0; }
 static inline R magnitude(T a) { return hypot(a.x, a.y); }
 static inline R squared(T a) { return a.x * a.x + a.y * a.y; }
 static inline T over(T a, T b) {  // Smith's method, which squares neither part.
@@ -33,12 +34,12 @@ static inline T over(T a, T b) {  // Smith's method, which squares neither part.
 #define REAL(a) (a)
 #define IMAGINARY(a) ((R)0)
 #define NUMBER(re, im) (re)
+static inline bool vanishes(T a) { return a == 0; }
 static inline R magnitude(T a) { return fabs(a); }
 static inline R squared(T a) { return a * a; }
 static inline T over(T a, T b) { return a / b; }
 #endif
 #define MOST_POWER (sizeof(R) == 4 ? 126 : 1022)  // Of two, whose reciprocal is normal too.
-static inline bool vanishes(T a) { return REAL(a) == 0 && IMAGINARY(a) == 0; }
 """
 
 _TEAMS = """

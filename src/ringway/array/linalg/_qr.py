@@ -47,7 +47,7 @@ _PANEL = _panels.PanelKernel(
             if (MEMBER < gap) sizes[MEMBER] += sizes[MEMBER + gap];
             MEET();
         }
-        const bool settled = sizes[0] == 0 && IMAGINARY(head) == 0;
+        const bool settled = vanishes(NUMBER(sizes[0], IMAGINARY(head)));
         const R length = sqrt(sizes[0] + squared(head));
         const R beta = -copysign(length, REAL(head));
         const T tau = settled ? zero<T>() : (NUMBER(beta, 0) - head) / beta;
