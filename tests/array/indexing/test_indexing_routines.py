@@ -61,8 +61,6 @@ def test_common_calls(text):
     i[0].choose(m)
     xp.select([b, m > 0], [m, v[:5]], -1)
     xp.select([b[0]], [1], 0.5)
-    xp.piecewise(v, [v < 0, v > 1], [lambda x: -x, 5, lambda x: x * 2])
-    xp.piecewise(v, v > 0, [3])
     xp.place(m, n, 3)
     xp.place(m, b & False, [])
     xp.putmask(m, b, 2)

@@ -6,6 +6,7 @@ from hypothesis.extra import numpy as hnp
 from support.arrays import DTYPES, INTEGERS, agree, same, sample, shapes, views
 
 import ringway.array as cp
+from ringway.array._base import context
 from ringway.array._indexing import walk
 
 
@@ -92,6 +93,7 @@ def test_indices_out_of_range_wrap_and_spare_the_neighbours():
     same(ours, whole, 0)
 
 
+@pytest.mark.broad
 def test_values_and_indices_are_read_before_any_write():
     order = np.random.default_rng(0).permutation(300)
     expected = np.empty_like(order)
@@ -121,7 +123,6 @@ def test_values_and_indices_are_read_before_any_write():
         [[True, False, True], [False, False, True]],
         np.zeros((2, 3, 4), bool),
     ],
-    ids=str,
 )
 def test_rare_keys_from_the_host(key):
     a = sample((2, 3, 4))
@@ -170,6 +171,18 @@ def test_values_of_the_wrong_shape_are_refused(key):
         cp.empty(3, "float32")[key] = cp.empty(3, "float32")
 
 
+@pytest.mark.slow
+@pytest.mark.big
+def test_offsets_beyond_31_bits():
+    size = 2**31 + 64
+    if context.current().abilities.largest_buffer < size:
+        pytest.skip("the device has no buffer so large")
+    a, index = cp.zeros(size, bool), np.array([3, 2**31 - 1, 2**31, size - 1])
+    a[index] = cp.ones(4, bool)
+    same(cp.flatnonzero(a), index)
+    same(a[::-1][size - 1 - index], np.ones(4, bool))
+
+
 @pytest.mark.broad
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype_is_moved_whole(dtype):
@@ -181,6 +194,7 @@ def test_every_dtype_is_moved_whole(dtype):
     agree("nonzero", a)
 
 
+@pytest.mark.broad
 def test_more_axes_than_a_launch_takes(monkeypatch):
     monkeypatch.setattr(walk, "_MOST_AXES", 2)
     a, index = sample((3, 2, 2, 3, 2)).T, np.array([1, 0, 1, 1, 0, 0, 1])

@@ -8,6 +8,7 @@ from support.arrays import DTYPES, mirror, same, sample
 import ringway.array as cp
 
 
+@pytest.mark.broad
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_npy_file_is_numpys_to_the_byte(tmp_path, dtype):
     a = np.asfortranarray(sample((3, 4), dtype))

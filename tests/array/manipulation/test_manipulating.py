@@ -186,6 +186,10 @@ def test_bad_calls(text):
     refused_alike(text)
 
 
+def test_reshape_takes_the_old_name_of_its_shape():
+    assert cp.reshape(cp.empty(6, "float32"), newshape=(2, -1)).shape == (2, 3)
+
+
 def test_parts_are_read_before_out_is_written():
     a = cp.asarray(sample(7))
     same(cp.concatenate([a[4:], a[:4]], out=a), np.roll(sample(7), 3), 0)

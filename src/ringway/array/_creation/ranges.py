@@ -39,6 +39,9 @@ def arange(
     """The values from `start`, in steps of `step`, that lie before `stop`."""
     given = (0, start, step) if stop is None else (start, stop, step)
     here = (context_among("arange", given) if device is None else None) or context_of(device)
+    if dtype is None and all(type(x) is int and abs(x) < 2**62 for x in given) and step:
+        result = blank(here, (len(range(*given)),), np.int64)
+        return _ARANGE(given[0], step, result)
     start, stop, step = (
         1 if x is None else x.item() if isinstance(x, ndarray | np.ndarray | np.generic) else x
         for x in given

@@ -2,7 +2,7 @@
 
 from ringway.array._indexing import scatter as scatter
 from ringway.array._indexing import subscripts as subscripts
-from ringway.array._indexing.choosing import choose, compress, extract, piecewise, select
+from ringway.array._indexing.choosing import choose, compress, extract, select
 from ringway.array._indexing.flat import flatiter
 from ringway.array._indexing.gather import take, take_along_axis
 from ringway.array._indexing.generating import (
@@ -41,7 +41,6 @@ __all__ = [
     "mask_indices",
     "ndindex",
     "nonzero",
-    "piecewise",
     "place",
     "put",
     "put_along_axis",

@@ -74,25 +74,3 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> ndarray:
     for condition, choice in reversed([*zip(conditions, choices, strict=True)]):
         masks.assign_where(result, choice, condition)
     return result
-
-
-def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> ndarray:
-    """Where each condition is true, its number or its function of `x`. One more serves the rest."""
-    x = asarray(x)
-    if np.isscalar(condlist) or cp.ndim(condlist) == (x.ndim or -1):
-        condlist = [condlist]
-    conditions = [selecting.spread(selecting.beside(x, c, bool), x.shape) for c in condlist]
-    if len(funclist) == len(conditions) + 1:
-        conditions.append(~cp.stack(conditions).any(axis=0))
-    elif len(funclist) != len(conditions):
-        raise ValueError(
-            f"with {len(conditions)} conditions there must be as many functions or one more, not "
-            f"{len(funclist)}"
-        )
-    result = cp.zeros_like(x)
-    for condition, piece in zip(conditions, funclist, strict=True):
-        if not callable(piece):
-            result[condition] = piece
-        elif (inside := x[condition]).size:
-            result[condition] = piece(inside, *args, **kwargs)
-    return result

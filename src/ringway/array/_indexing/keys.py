@@ -25,6 +25,8 @@ def parse(a: ndarray, key: Any) -> ndarray | Advanced:
     key = key if isinstance(key, tuple) else (key,)
     if _BASIC.issuperset(map(type, key)):
         return basic(a, key)
+    if len(key) <= a.ndim and all(type(x) is ndarray and x.dtype.kind in "iu" for x in key):
+        return Advanced(a, [(axis, selecting.beside(a, x)) for axis, x in enumerate(key)], 0)
     items = [_item(a, item) for item in key]
     if not any(isinstance(item, ndarray) for item in items):
         return basic(a, tuple(items))

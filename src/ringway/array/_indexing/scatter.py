@@ -109,22 +109,13 @@ def _last_offsets(selection: Selection) -> ndarray:
     return _LAST_ONLY(offsets, offsets, bits, table)
 
 
-def _extreme(sign: str) -> dict[str, str]:
-    """A NaN wins. Complex numbers are ordered by their real parts first."""
-    return {
-        "biuf": f"return a {sign} b || a != a ? a : b;",
-        "c": f"""if (is_nan<T>(a) || is_nan<T>(b)) return is_nan<T>(a) ? a : b;
-            return a.x {sign} b.x || (a.x == b.x && a.y {sign}= b.y) ? a : b;""",
-    }
-
-
 # Each operator's bodies, and the built-in atomic that does the same for 32-bit integers.
 _OPERATORS = {
     "add": ({"biufc": "return plus<T>(a, b);"}, "atomic_add"),
     "subtract": ({"iu": "return (T)((U)a - (U)b);", "fc": "return a - b;"}, "atomic_sub"),
     "multiply": ({"biufc": "return times<T>(a, b);"}, None),
-    "maximum": (_extreme(">"), "atomic_max"),
-    "minimum": (_extreme("<"), "atomic_min"),
+    "maximum": ({"biufc": "return greater_of<T>(a, b);"}, "atomic_max"),
+    "minimum": ({"biufc": "return lesser_of<T>(a, b);"}, "atomic_min"),
     "bitwise_and": ({"biu": "return a & b;"}, "atomic_and"),
     "bitwise_or": ({"biu": "return a | b;"}, "atomic_or"),
     "bitwise_xor": ({"biu": "return a ^ b;"}, "atomic_xor"),
@@ -198,6 +189,9 @@ def at(name: str, array: ndarray, indices: Any, values: Any) -> None:
 
 def _computed_in(array: ndarray, operand: Any) -> DType:
     common = np.result_type(array.dtype, operand)
+    if type(operand) is int and common.kind in "iu":
+        limits = np.iinfo(common)
+        common = common if limits.min <= operand <= limits.max else np.promote_types(common, int)
     return common if array._context.abilities.float64 else dtypes.NARROWER.get(common, common)
 
 

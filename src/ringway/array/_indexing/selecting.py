@@ -1,17 +1,20 @@
 """Turn index arrays into a Selection: one index for each element, whatever the key was."""
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ringway.array._base import layout
-from ringway.array._base.layout import Shape
+from ringway.array._base.layout import Layout, Shape
 from ringway.array._base.ndarray import ndarray
 from ringway.array._creation.transfer import arrays_in, asarray
 from ringway.array._indexing.walk import Selection
 from ringway.array._kernels.map import Map, context_among
 
+_NOTHING_THERE = "an axis of size 0 can be indexed only by an empty array"
 _PAIR = Map(
     "offsets",
     "I first, int64 first_length, int64 first_step, J second, int64 length, int64 step",
@@ -43,8 +46,10 @@ class Pick(NamedTuple):
 
 def beside(a: ndarray, other: Any, dtype: Any = None) -> ndarray:
     """`other` on the device of `a`. An array that is on another device is refused."""
-    if isinstance(other, ndarray) and other._context is not a._context:
-        context_among("indexing", (a, other))
+    if isinstance(other, ndarray):
+        if other._context is not a._context:
+            context_among("indexing", (a, other))
+        return asarray(other, dtype)
     return asarray(other, dtype, device=a._context)
 
 
@@ -70,7 +75,7 @@ def along(a: ndarray, axis: int, indices: ndarray) -> Pick:
 def across(a: ndarray, axes: slice, indices: ndarray) -> Pick:
     """For indices that count through several neighbouring axes in C's order."""
     lengths, (steps,) = layout.collapse(a.shape[axes], [a._steps[axes]])
-    size = int(np.prod(lengths))
+    size = math.prod(lengths)
     if len(lengths) < 2 or not size:
         return Pick(indices, size, steps[0] if steps else 0)
     padding = -len(lengths) % 4
@@ -91,22 +96,29 @@ def selection(
     a: ndarray, picks: Sequence[Pick], kept: Sequence[int], place: int, unique: bool = False
 ) -> Selection:
     """The picks' common shape goes at `place` among the axes of `a` that are `kept`."""
-    try:
-        common = layout.broadcast_shape(*(pick.indices.shape for pick in picks))
-    except ValueError:
-        shapes = " ".join(str(pick.indices.shape) for pick in picks)
-        raise IndexError(f"index arrays of the shapes {shapes} do not broadcast together") from None
-    if 0 not in common and any(pick.length == 0 for pick in picks):
-        raise IndexError("an axis of size 0 can be indexed only by an empty array")
+    outlines = tuple((pick.indices.shape, pick.length) for pick in picks)
+    shape, steps, after = _geometry(a._layout, outlines, tuple(kept), place)
     indices, length, step = summed(picks)
+    indices = indices._view(shape, (0,) * place + indices._steps + (0,) * after)
+    return Selection(a._view(shape, steps), indices, max(0, length), step, unique)
 
-    def around(outer: Sequence[int], inner: Shape) -> Shape:
-        return (*outer[:place], *inner, *outer[place:])
 
-    shape = around([a.shape[axis] for axis in kept], common)
-    anchors = a._view(shape, around([a._steps[axis] for axis in kept], (0,) * len(common)))
-    indices = indices._view(shape, around([0] * len(kept), indices._steps))
-    return Selection(anchors, indices, max(0, length), step, unique)
+@functools.lru_cache(maxsize=4096)
+def _geometry(
+    form: Layout, picks: tuple[tuple[Shape, int], ...], kept: Shape, place: int
+) -> tuple[Shape, Shape, int]:
+    """The selection's shape, its anchors' steps, and how many axes follow the picks'."""
+    shapes, lengths = zip(*picks, strict=True)
+    try:
+        common = layout.broadcast_shape(*shapes)
+    except ValueError:
+        listed = " ".join(map(str, shapes))
+        raise IndexError(f"index arrays of the shapes {listed} do not broadcast together") from None
+    if 0 in lengths and 0 not in common:
+        raise IndexError(_NOTHING_THERE)
+    shape, steps = [form.shape[axis] for axis in kept], [form.steps[axis] for axis in kept]
+    shape[place:place], steps[place:place] = common, [0] * len(common)
+    return tuple(shape), tuple(steps), len(kept) - place
 
 
 def flat(a: ndarray, indices: ndarray) -> Selection:
@@ -127,7 +139,7 @@ def lanes(a: ndarray, indices: ndarray, axis: int) -> Selection:
             f"indices of the shape {indices.shape} do not match {a.shape} beside axis {axis}"
         ) from None
     if not a.shape[axis] and 0 not in shape:
-        raise IndexError("an axis of size 0 can be indexed only by an empty array")
+        raise IndexError(_NOTHING_THERE)
     return Selection(spread(firsts, shape), spread(indices, shape), a.shape[axis], a._steps[axis])
 
 

@@ -11,7 +11,6 @@ from ringway.array._creation.transfer import asarray
 from ringway.array._kernels import copying
 from ringway.array._kernels.map import context_among
 from ringway.array._manipulation.dimensions import atleast_1d, atleast_2d, atleast_3d
-from ringway.array._manipulation.views import expand_dims
 
 
 def together(name: str, given: Iterable[Any]) -> list[ndarray]:
@@ -87,7 +86,9 @@ def stack(
     parts = together("stack", tup)
     if len(shapes := {part.shape for part in parts}) > 1:
         raise ValueError(f"stack needs arrays of one shape, not {sorted(shapes)}")
-    parts = [expand_dims(part, axis) for part in parts]
+    axis = normalize_axis_index(axis, parts[0].ndim + 1)
+    shape = (*parts[0].shape[:axis], 1, *parts[0].shape[axis:])
+    parts = [part._view(shape, (*part._steps[:axis], 0, *part._steps[axis:])) for part in parts]
     return concatenate(parts, axis, out, dtype=dtype, casting=casting)
 
 

@@ -11,9 +11,19 @@ from ringway.array._creation.transfer import asarray
 from ringway.array._kernels import copying
 
 
-def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> ndarray:
-    """The elements in another shape, in which one length may be -1."""
-    a, shape = asarray(a), layout.integers(shape)
+def reshape(
+    a: Any,
+    /,
+    shape: Any = None,
+    order: str = "C",
+    *,
+    newshape: Any = None,
+    copy: bool | None = None,
+) -> ndarray:
+    """The elements in another shape, in which one length may be -1. `newshape` is its old name."""
+    if (shape is None) == (newshape is None):
+        raise TypeError("reshape needs the shape once, as shape or as newshape")
+    a, shape = asarray(a), layout.integers(newshape if shape is None else shape)
     known = math.prod(length for length in shape if length >= 0)
     unknown = sum(length < 0 for length in shape)
     if unknown == 1 and known and not a.size % known:
