@@ -1,3 +1,4 @@
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -104,6 +105,7 @@ def test_the_functions_draw_from_the_devices_state():
     assert (cp.random.randn().shape, cp.random.randn().dtype) == ((), on_device("float64"))
 
 
+@pytest.mark.skipif("OCLGRIND_LOG" in os.environ, reason="Oclgrind crashes under threads")
 def test_threads_and_children_never_share_values():
     rng, device = cp.random.default_rng(6), cp.Device()
 

@@ -1,7 +1,8 @@
 """OpenCL C that draws one value from a position's own stream of blocks.
 
 Each formula avoids the difference of two large numbers, so that it also holds in float32. Each loop
-repeats while a test is true, so that NaN ends it.
+repeats while a test is true, so that NaN ends it. None is a do-while: after one of those, Mesa's
+llvmpipe gives an item values from turns that only its neighbours took.
 """
 
 from ringway.array.random import _philox
@@ -72,11 +73,13 @@ static inline F excess(F t) {
 // Marsaglia and Tsang, 2000.
 static inline F gamma_from_one(Stream* s, F shape) {
     const F d = shape - K(1.0) / 3, c = rsqrt(9 * d);
-    F x, t, u;
-    do {
-        x = normal(s), t = c * x, u = inside(s);
-    } while (t <= -1 || (u > 1 - K(0.0331) * x * x * x * x
-                         && log(u) > x * x / 2 - d * (3 * excess(t) + t * t * (3 + t))));
+    F t = 0;
+    for (bool again = true; again;) {
+        const F x = normal(s), u = inside(s);
+        t = c * x;
+        again = t <= -1 || (u > 1 - K(0.0331) * x * x * x * x
+                            && log(u) > x * x / 2 - d * (3 * excess(t) + t * t * (3 + t)));
+    }
     return d * (1 + t) * (1 + t) * (1 + t);
 }
 
@@ -95,10 +98,11 @@ static inline F log_gamma_of(Stream* s, F shape) {
 static inline F von_mises(Stream* s, F mu, F kappa) {
     const F least = K(0.5) + K(0.25) / (hypot(kappa, K(0.5)) + kappa);
     const F narrowing = sqrt(least / (least + 2 * kappa));
-    F t, c;
-    do {
-        t = narrowing * tan(PI * (inside(s) - K(0.5))), c = least + 2 * kappa * t * t / (1 + t * t);
-    } while (exponential(s) < excess(c - 1));
+    F t = 0;
+    for (bool again = true; again;) {
+        t = narrowing * tan(PI * (inside(s) - K(0.5)));
+        again = exponential(s) < excess(least - 1 + 2 * kappa * t * t / (1 + t * t));
+    }
     const F angle = mu + 2 * atan(t);
     return angle - 2 * PI * rint(angle / (2 * PI));
 }
@@ -136,24 +140,24 @@ static inline long ratio_of_uniforms(Stream* s, const Table* t, F variance, long
     const F width = K(1.7155277699214135) * sqrt(variance + K(0.5)) + K(0.8989161620588988);
     F peak = log_weight(t, base, part);
     if (base < most) peak = fmax(peak, log_weight(t, base + 1, part - 1));
-    long step;
-    F u;
-    do {
-        u = inside(s);
+    long step = 0;
+    for (bool again = true; again;) {
+        const F u = inside(s);
         const F x = part + K(0.5) + width * (uniform(s) - K(0.5)) / u;
         step = floor(clamp(x, K(-0x1p62), K(0x1p62)));
-    } while (step < -base || step > most - base
-             || 2 * log(u) > log_weight(t, base + step, part - step) - peak);
+        again = step < -base || step > most - base
+                || 2 * log(u) > log_weight(t, base + step, part - step) - peak;
+    }
     return base + step;
 }
 
 // For a mean below 10. Each probability is the last one times (rise - fall * k) / (k + 1).
 static inline long by_inversion(Stream* s, F of_zero, F rise, F fall, long most) {
-    long k;
-    do {
+    long k = most + 1;
+    while (k > most) {
         F u = uniform(s), p = of_zero;
         for (k = 0; u >= p && k <= most; k++) u -= p, p *= (rise - fall * k) / (k + 1);
-    } while (k > most);
+    }
     return k;
 }
 
@@ -188,10 +192,11 @@ static inline long hypergeometric(Stream* s, long good, long bad, long sample) {
 // Devroye's rejection (1986), from a Pareto distribution that ends at 2**63.
 static inline long zipf(Stream* s, F a) {
     const F b = a - 1, ln2 = K(0.6931471805599453);
-    F x;
-    do {
+    F x = 0;
+    for (bool again = true; again;) {
         x = floor(exp(-log1p(uniform(s) * expm1(-63 * ln2 * b)) / b));
-    } while (uniform(s) * x * expm1(-b * log1p(1 / x)) < expm1(-b * ln2));
+        again = uniform(s) * x * expm1(-b * log1p(1 / x)) < expm1(-b * ln2);
+    }
     return whole(x);
 }
 """
