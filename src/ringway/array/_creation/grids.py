@@ -1,6 +1,5 @@
 """The coordinates of the points of a grid."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -59,7 +58,7 @@ def from_slice(given: slice) -> ndarray:
     if given.stop is None:
         raise ValueError(f"a slice that stands for values needs a stop, unlike {given}")
     if isinstance(step, complex | np.complexfloating):
-        return linspace(start, given.stop, math.floor(abs(step)))
+        return linspace(start, given.stop, int(abs(complex(step))))
     return arange(start, given.stop, step)
 
 

@@ -71,8 +71,8 @@ def _item(a: ndarray, item: Any) -> Any:
 
 def resolved(key: Advanced) -> Selection:
     """This waits for the device once for each mask, whose count is part of the shape."""
-    view, picks = key.view, []
-    kept = list(range(view.ndim))
+    view, kept = key.view, list(range(key.view.ndim))
+    picks: list[selecting.Pick] = []
     for axis, item in reversed(key.arrays):
         if item.dtype.kind == "b":
             axes = slice(axis, axis + item.ndim)

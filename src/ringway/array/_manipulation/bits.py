@@ -20,7 +20,7 @@ _PACK = Map(
     const long first = 8 * (i - row * bytes);
     global const uchar* own = bits + row * length + first;
     ulong eight = 0;
-    if (first + 8 <= length) eight = as_ulong(min(vload8(0, own), (uchar)1));
+    if (first + 8 <= length) eight = as_ulong(min(vload8(0, own), (uchar8)1));
     else for (int k = 0; first + k < length; k++) eight |= (ulong)(own[k] != 0) << 8 * k;
     // The product gathers the low bit of each byte in its top byte.
     z = eight * (flip ? 0x8040201008040201UL : 0x0102040810204080UL) >> 56;""",

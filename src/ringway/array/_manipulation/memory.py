@@ -20,8 +20,9 @@ def shares_memory(a: Any, b: Any, max_work: int | None = None) -> bool:
     """Whether two arrays have a byte in common. `max_work` limits the search, as in NumPy."""
     if not (isinstance(a, ndarray) and isinstance(b, ndarray) and overlap(a, b)):
         return False
+    limit: Any = max_work or -1
     # NumPy solves for a common address, and reads nothing at the made-up ones.
-    return max_work == 0 or np.shares_memory(_outline(a), _outline(b), max_work=max_work or -1)
+    return max_work == 0 or np.shares_memory(_outline(a), _outline(b), max_work=limit)
 
 
 def _outline(a: ndarray) -> Any:
