@@ -1,0 +1,151 @@
+"""Morphology of binary images, in which any element that is not 0 is true.
+
+`brute_force` chooses among SciPy's algorithms, which give the same result.
+"""
+
+import itertools
+import operator
+from typing import Any
+
+import numpy as np
+
+from ringway import array as cp
+from ringway.array._base.ndarray import ndarray
+from ringway.array.cupyx.scipy.ndimage._arguments import axes_of, delivered, image
+from ringway.array.cupyx.scipy.ndimage._ranks import extreme
+
+_TURNS_UNCHECKED = 8  # To ask whether an image has settled is to wait for the device.
+
+
+def generate_binary_structure(rank: int, connectivity: int) -> ndarray:
+    """The neighbours that differ from the centre along at most `connectivity` axes."""
+    return cp.asarray(_neighbours(rank, connectivity))
+
+
+def _neighbours(rank: int, connectivity: int) -> Any:
+    return np.asarray((np.indices([3] * rank) != 1).sum(0) <= max(1, connectivity))
+
+
+def binary_erosion(
+    input: ndarray,
+    structure: Any = None,
+    iterations: int = 1,
+    mask: Any = None,
+    output: Any = None,
+    border_value: int = 0,
+    origin: Any = 0,
+    brute_force: bool = False,
+    *,
+    axes: Any = None,
+) -> ndarray:
+    """True where all the neighbours are. With `iterations` below 1, until nothing changes."""
+    return _morphed(input, structure, iterations, mask, output, border_value, origin, axes, False)
+
+
+def binary_dilation(
+    input: ndarray,
+    structure: Any = None,
+    iterations: int = 1,
+    mask: Any = None,
+    output: Any = None,
+    border_value: int = 0,
+    origin: Any = 0,
+    brute_force: bool = False,
+    *,
+    axes: Any = None,
+) -> ndarray:
+    """True where any neighbour is. Only elements in `mask` change."""
+    return _morphed(input, structure, iterations, mask, output, border_value, origin, axes, True)
+
+
+def binary_opening(
+    input: ndarray,
+    structure: Any = None,
+    iterations: int = 1,
+    output: Any = None,
+    origin: Any = 0,
+    mask: Any = None,
+    border_value: int = 0,
+    brute_force: bool = False,
+    *,
+    axes: Any = None,
+) -> ndarray:
+    """An erosion and then a dilation."""
+    x = binary_erosion(input, structure, iterations, mask, None, border_value, origin, axes=axes)
+    return binary_dilation(x, structure, iterations, mask, output, border_value, origin, axes=axes)
+
+
+def binary_closing(
+    input: ndarray,
+    structure: Any = None,
+    iterations: int = 1,
+    output: Any = None,
+    origin: Any = 0,
+    mask: Any = None,
+    border_value: int = 0,
+    brute_force: bool = False,
+    *,
+    axes: Any = None,
+) -> ndarray:
+    """A dilation and then an erosion."""
+    x = binary_dilation(input, structure, iterations, mask, None, border_value, origin, axes=axes)
+    return binary_erosion(x, structure, iterations, mask, output, border_value, origin, axes=axes)
+
+
+def binary_propagation(
+    input: ndarray,
+    structure: Any = None,
+    mask: Any = None,
+    output: Any = None,
+    border_value: int = 0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> ndarray:
+    """Dilate within `mask` until nothing changes."""
+    return binary_dilation(input, structure, -1, mask, output, border_value, origin, axes=axes)
+
+
+def binary_fill_holes(
+    input: ndarray, structure: Any = None, output: Any = None, origin: Any = 0, *, axes: Any = None
+) -> ndarray:
+    """True wherever the background cannot be reached from the border."""
+    x, _ = image(input, output, real=True)
+    outside = binary_propagation(
+        cp.zeros_like(x, bool), structure, x == 0, None, 1, origin, axes=axes
+    )
+    return delivered(~outside, input, output, np.dtype(bool))
+
+
+def _morphed(
+    input: Any,
+    structure: Any,
+    iterations: int,
+    mask: Any,
+    output: Any,
+    border_value: int,
+    origin: Any,
+    axes: Any,
+    dilate: bool,
+) -> ndarray:
+    x = image(input, output, real=True)[0].astype(bool, copy=False)
+    axes, iterations = axes_of(x, axes), operator.index(iterations)
+    footprint = _neighbours(len(axes), 1) if structure is None else cp.asnumpy(structure)
+    if footprint.ndim != len(axes) or not footprint.size:
+        raise RuntimeError(
+            f"structure must have {len(axes)} axes, none empty, not the shape {footprint.shape}"
+        )
+    if mask is not None:
+        mask = cp.asarray(mask, bool, device=x._context)
+        if mask.shape != x.shape:
+            raise RuntimeError(f"mask must have the shape {x.shape}, not {mask.shape}")
+    edge = ("constant", bool(border_value), origin, axes)
+    for turn in range(iterations) if iterations > 0 else itertools.count():
+        if footprint.any():
+            new = extreme(x, None, footprint, None, None, *edge, dilate, dilate)
+        else:
+            new = cp.full_like(x, not dilate)
+        x, old = new if mask is None else cp.where(mask, new, x), x
+        if iterations < 1 and turn % _TURNS_UNCHECKED == 0 and not (x != old).any():
+            break
+    return delivered(x, input, output, np.dtype(bool))
