@@ -22,7 +22,7 @@ for (long next = task * run; next < end;) {
     long rest = next;
     long first = take(&rest, LENGTH(0)), row = take(&rest, LENGTH(1));
     LOCATE(2, rest, part)
-    for (; row < LENGTH(1) && next < end; row++, first = 0) {
+    PLAIN for (; row < LENGTH(1) && next < end; row++, first = 0) {
         const long last = min(LENGTH(0), first + end - next);
         global const STORED* x = a + a_at + row * A_STEP(1);
         global const STORED* y = b + b_at + row * B_STEP(1);
@@ -33,12 +33,12 @@ for (long next = task * run; next < end;) {
             union { WIDE wide[STRIP / WIDTH]; T numbers[STRIP]; } sums;
             strip(sums.wide, count, x + first, a_inner, y + first * B_STEP(0), b_inner, B_STEP(0),
                   terms, conjugated);
-            for (int j = 0; j < count * WIDTH; j++)
+            PLAIN for (int j = 0; j < count * WIDTH; j++)
                 finish(z + (first + j) * C_STEP(0), sums.numbers[j], alpha, beta);
             first += count * WIDTH;
         }
         T sums[4];
-        for (; first < last; first += 4) {
+        PLAIN for (; first < last; first += 4) {
             const int count = min(4L, last - first);
             four_sums(sums, count, x + first * A_STEP(0), A_STEP(0), a_inner, y + first * B_STEP(0),
                       B_STEP(0), b_inner, terms, conjugated);
@@ -83,19 +83,19 @@ INLINE void four_sums(T* sums, const int count, global const STORED* x, const lo
     long k = 0;
     if (x_step == 1 && y_step == 1 && each >= WIDTH) {
         WIDE wide[4] = {(WIDE)(0), (WIDE)(0), (WIDE)(0), (WIDE)(0)};
-        for (; k + WIDTH <= each; k += WIDTH)
+        PLAIN for (; k + WIDTH <= each; k += WIDTH)
             UNROLL for (int j = 0; j < 4; j++)
                 wide[j] = add_product(wide[j], TERMS(xs[j] + k, conjugated & 1),
                                       TERMS(ys[j] + k, conjugated & 2));
         UNROLL for (int j = 0; j < 4; j++) sums[j] = total(wide[j]);
     }
-    _Pragma("nounroll") for (; k < each; k++)
+    PLAIN for (; k < each; k++)
         UNROLL for (int j = 0; j < 4; j++)
             sums[j] = add_product(sums[j], term(xs[j], k * x_step, conjugated & 1),
                                   term(ys[j], k * y_step, conjugated & 2));
     if (count > 1) return;
     sums[0] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    _Pragma("nounroll") for (k = 4 * quarter; k < terms; k++)
+    PLAIN for (k = 4 * quarter; k < terms; k++)
         sums[0] = add_product(sums[0], term(x, k * x_step, conjugated & 1),
                               term(y, k * y_step, conjugated & 2));
 }
@@ -104,12 +104,12 @@ INLINE void four_sums(T* sums, const int count, global const STORED* x, const lo
 INLINE void strip(WIDE* sums, const int count, global const STORED* x, const long x_step,
                   global const STORED* y, const long y_step, const long y_moves, const long terms,
                   const int conjugated) {
-    for (int j = 0; j < count; j++) sums[j] = (WIDE)(0);
+    PLAIN for (int j = 0; j < count; j++) sums[j] = (WIDE)(0);
     long k = 0;
-    for (; !y_moves && k + 8 <= terms; k += 8) {
+    PLAIN for (; !y_moves && k + 8 <= terms; k += 8) {
         T factors[8];
         UNROLL for (int i = 0; i < 8; i++) factors[i] = term(y, (k + i) * y_step, conjugated & 2);
-        for (int j = 0; j < count; j++) {
+        PLAIN for (int j = 0; j < count; j++) {
             WIDE sum = (WIDE)(0);
             UNROLL for (int i = 0; i < 8; i++)
                 sum = add_product(sum, TERMS(x + (k + i) * x_step + j * WIDTH, conjugated & 1),
@@ -117,8 +117,8 @@ INLINE void strip(WIDE* sums, const int count, global const STORED* x, const lon
             sums[j] += sum;
         }
     }
-    for (; k < terms; k++)
-        for (int j = 0; j < count; j++) {
+    PLAIN for (; k < terms; k++)
+        PLAIN for (int j = 0; j < count; j++) {
             const WIDE factor = y_moves ? TERMS(y + k * y_step + j * WIDTH, conjugated & 2)
                                         : (WIDE)(term(y, k * y_step, conjugated & 2));
             sums[j] = add_product(sums[j], TERMS(x + k * x_step + j * WIDTH, conjugated & 1),

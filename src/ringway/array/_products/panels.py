@@ -52,16 +52,16 @@ INLINE void pack(local T* to, const int width, global const STORED* from, const 
 #if !COMPLEX
     if (across == 1) {
         whole = (count - max(0, 8 - width)) / width;
-        for (int k = 0; k < depth; k++)
-            for (int p = 0; p < whole; p++)
+        PLAIN for (int k = 0; k < depth; k++)
+            PLAIN for (int p = 0; p < whole; p++)
                 UNROLL for (int i = 0; i < width; i += 8)
                     vstore8(LOAD(8, from + k * along + p * width + i), 0,
                             to + p * PANEL(width) + k * width + i);
     } else if (along == 1) {
         done = depth / 8 * 8;
-        for (int p = 0; p < panels; p++)
-            for (int i = 0; i < width; i += 8)
-                for (int k = 0; k < done; k += 8) {
+        PLAIN for (int p = 0; p < panels; p++)
+            PLAIN for (int i = 0; i < width; i += 8)
+                PLAIN for (int k = 0; k < done; k += 8) {
                     EIGHT v[8];
                     UNROLL for (int j = 0; j < 8; j++) {
                         const int line = min(p * width + i + min(j, width - 1), count - 1);
@@ -73,11 +73,11 @@ INLINE void pack(local T* to, const int width, global const STORED* from, const 
                 }
     }
 #endif
-    for (int p = max(whole, 0); p < panels; p++)
-        for (int i = 0; i < width; i += 8) {
+    PLAIN for (int p = max(whole, 0); p < panels; p++)
+        PLAIN for (int i = 0; i < width; i += 8) {
             const int first = p * width + i, lines = min(width - i, count - first);
             local T* into = to + p * PANEL(width) + i;
-            _Pragma("nounroll") for (int k = done; k < depth; k++) {
+            PLAIN for (int k = done; k < depth; k++) {
                 global const STORED* at = from + first * across + k * along;
 #if !COMPLEX
                 if (lines <= 0 || (across == 1 && first + 8 <= count)) {
@@ -117,8 +117,8 @@ INLINE void multiply(local const R* x, local const VECTOR* y, const int depth, g
     union { VECTOR vectors[HEIGHT][2]; T numbers[HEIGHT][TILE_COLUMNS]; } tile;
     UNROLL for (int i = 0; i < HEIGHT; i++)
         UNROLL for (int j = 0; j < 2; j++) tile.vectors[i][j] = sums[i][j];
-    for (int i = 0; i < min(rows, TILE_ROWS); i++)
-        _Pragma("nounroll") for (int j = done; j < min(columns, TILE_COLUMNS); j++) {
+    PLAIN for (int i = 0; i < min(rows, TILE_ROWS); i++)
+        PLAIN for (int j = done; j < min(columns, TILE_COLUMNS); j++) {
             T sum = tile.numbers[PARTS * i][j];
 #if COMPLEX
             sum += (T)(-tile.numbers[2 * i + 1][j].y, tile.numbers[2 * i + 1][j].x);
@@ -146,12 +146,12 @@ for (long k = 0; k < terms; k += even) {
     const int depth = min(even, terms - k);
     pack(b_panels, TILE_COLUMNS, b + b_at + left * B_STEP(0) + k * b_inner, columns, B_STEP(0),
          depth, b_inner, conjugated & 2);
-    for (long row = top; row < bottom; row += A_PANELS * TILE_ROWS) {
+    PLAIN for (long row = top; row < bottom; row += A_PANELS * TILE_ROWS) {
         const int rows = min((long)A_PANELS * TILE_ROWS, bottom - row);
         pack(a_panels, TILE_ROWS, a + a_at + row * A_STEP(1) + k * a_inner, rows, A_STEP(1),
              depth, a_inner, conjugated & 1);
-        for (int i = 0; i < rows; i += TILE_ROWS)
-            for (int j = 0; j < columns; j += TILE_COLUMNS)
+        PLAIN for (int i = 0; i < rows; i += TILE_ROWS)
+            PLAIN for (int j = 0; j < columns; j += TILE_COLUMNS)
                 multiply((local R*)(a_panels + i / TILE_ROWS * PANEL(TILE_ROWS)),
                          (local VECTOR*)(b_panels + j / TILE_COLUMNS * PANEL(TILE_COLUMNS)), depth,
                          c + c_at + (row + i) * C_STEP(1) + (left + j) * C_STEP(0),
