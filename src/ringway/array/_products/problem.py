@@ -125,6 +125,12 @@ _SHARED = f"""
 // A compiler would spend seconds on unrolling and vectorising these, and gain nothing.
 #define PLAIN _Pragma("clang loop unroll(disable) vectorize(disable)")
 #define INLINE static inline __attribute__((always_inline))
+// PoCL compiles a kernel's body, with all that is inlined, three times over.
+#if defined(__x86_64__) || defined(__aarch64__)
+#define APART static __attribute__((noinline))
+#else
+#define APART INLINE
+#endif
 #define JOIN_(x, y) x##y
 #define JOIN(x, y) JOIN_(x, y)
 #define LENGTH(axis) axes[4 * (axis)]
@@ -165,18 +171,12 @@ INLINE long take(long* rest, long length) {{
     return all - *rest * length;
 }}
 
-// A GPU keeps its arguments in registers only while every index into them is a constant.
-#if GROUP > 1
-#define EACH_AXIS(first) UNROLL for (int axis = first; axis < MOST_AXES; axis++) if (axis < rank)
-#else
-#define EACH_AXIS(first) PLAIN for (int axis = first; axis < rank; axis++)
-#endif
-
 // Declare the offsets of the place `rest` among the axes from `first` on, in a part of the sum.
+// The loop is unrolled since Mesa crashes on an index into the arguments that is not a constant.
 #define LOCATE(first, rest, part) \\
     const long terms = min(span, inner - (part) * span); \\
     long a_at = (part) * span * a_inner, b_at = (part) * span * b_inner, c_at = (part) * size; \\
-    EACH_AXIS(first) {{ \\
+    UNROLL for (int axis = first; axis < MOST_AXES; axis++) if (axis < rank) {{ \\
         const long index = take(&rest, LENGTH(axis)); \\
         a_at += index * A_STEP(axis); \\
         b_at += index * B_STEP(axis); \\
