@@ -45,8 +45,8 @@ def assert_alike(actual, expected, ulps=8):
     np.testing.assert_array_equal(np.signbit(ours[zeros]), np.signbit(theirs[zeros]))
 
 
-def check(name, dtype):
-    theirs, x = getattr(np, name), edges(dtype)
+def check(name, x):
+    theirs = getattr(np, name)
     y = edges("int64") if name == "ldexp" else x
     if x.dtype.kind == "i" and name == "power":
         y = y[y >= 0]
@@ -90,7 +90,7 @@ def test_each_of_numpys_ufuncs_is_here_under_each_of_its_names():
     ],
 )
 def test_edges_at_which_a_cpu_traps_or_a_compiler_may_assume(name, dtype):
-    check(name, dtype)
+    check(name, edges(dtype))
 
 
 @pytest.mark.broad
@@ -98,10 +98,11 @@ def test_edges_at_which_a_cpu_traps_or_a_compiler_may_assume(name, dtype):
     "dtype", ["bool", "int8", "int64", "uint32", "float16", "float32", "float64"]
 )
 def test_real_values(dtype, subtests):
+    x = edges(dtype)
     for name in NAMES:
         if computes_in(name, dtype):
             with subtests.test(name):
-                check(name, dtype)
+                check(name, x)
 
 
 @pytest.mark.broad
