@@ -121,6 +121,14 @@ def test_complex_values(dtype, subtests):
                 agree(name, *[z[::11, None], z[::7]][: function.nin], tolerance=0)
 
 
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
+def test_an_angles_result_does_not_depend_on_its_neighbours(name):
+    sizes = 2.0 ** np.random.default_rng(0).uniform(-30, 30, 300)
+    x = np.append(sample(300) * sizes, np.arange(-40, 40) * np.pi / 2).astype("float32")
+    x = np.append(x, edges("float32"))
+    assert_alike(getattr(cp, name)(mirror(x)), getattr(np, name)(x.astype(float)).astype(x.dtype))
+
+
 @pytest.mark.portable
 def test_a_zeros_sign_chooses_the_side_of_a_branch_cut():
     z = edges("complex64")

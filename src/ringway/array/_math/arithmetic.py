@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ringway.array._base import context
 from ringway.array._base.dtypes import DType
 from ringway.array._base.ndarray import ndarray
 from ringway.array._kernels.library import define
-from ringway.array._kernels.map import Run, context_among, lanes_of
+from ringway.array._kernels.map import Run
 from ringway.array._math.ufunc import ufunc
 
 __all__ = [
@@ -65,10 +64,7 @@ class _Power(ufunc):
     """The commonest exponents have kernels of their own, which are quick and correctly rounded."""
 
     def _compiled(self, args: Sequence[Any], loop: Sequence[DType], order: str) -> Run:
-        kind, here = loop[0].kind, context_among(self.__name__, args) or context.current()
-        general = _POWERS[kind]
-        if loop[0].name in ("float16", "float32") and here.serial and here.abilities.float64:
-            general = _THROUGH_DOUBLES.replace("LANES", str(lanes_of(here)))
+        kind, general = loop[0].kind, self._code_for(args, loop[0])
         if isinstance(args[1], ndarray):
             return self._planned(general, args, loop, order)
         exact = _EXACT_POWERS[kind]
@@ -91,17 +87,18 @@ _EXACT_POWERS: dict[str, dict[float, str]] = {
     "f": {2: "x * x", 0.5: "sqrt(x)", 1: "x", -1: "1 / x"},
     "c": {2: "times<T>(x, x)", 0.5: "complex_sqrt<T>(x)"},
 }
-_POWERS = {
-    **dict.fromkeys("iu", "integer_power<T>(x, y)"),
-    "f": "pow(x, y)",
-    "c": "complex_power<T>(x, y)",
-}
+_POWERS = {"iu": "integer_power<T>(x, y)", "f": "pow(x, y)", "c": "complex_power<T>(x, y)"}
 # A CPU's `pow` carries its extra precision in pairs of floats, which is far slower than doubles.
 _THROUGH_DOUBLES = """
+#ifdef cl_khr_fp64
     z = convert_floatLANES(exp(convert_doubleLANES(y) * log(convert_doubleLANES(fabs(x)))));
     z = (y == 0) | ((fabs(x) == 1) & (y == y)) | (x == 1) ? (T)1 : z;
     z = y != trunc(y) ? ((x < 0) & isfinite(x) ? (T)NAN : z)
-        : y / 2 != trunc(y / 2) ? copysign(z, x) : z;"""
+        : y / 2 != trunc(y / 2) ? copysign(z, x) : z;
+#else
+    z = pow(x, y);
+#endif
+"""
 
 add = ufunc("add", "x + y.", biufc="plus<T>(x, y)")
 subtract = ufunc("subtract", "x - y.", iu="(U)x - (U)y", fc="x - y")
@@ -118,8 +115,8 @@ modf = ufunc(
     "The fractional and the whole part.",
     f="w = trunc(x); z = copysign(isinf(x) ? 0 : x - w, x);",
 )
-power = pow = _Power("power", "x ** y.", vectors=True)
-float_power = _Power("float_power", "x ** y, in the widest floats.", vectors=True)
+power = pow = _Power("power", "x ** y.", vectors=True, on_cpu=_THROUGH_DOUBLES, **_POWERS)
+float_power = _Power("float_power", "x ** y, in the widest floats.", vectors=True, **_POWERS)
 negative = ufunc("negative", "-x.", iu="-(U)x", fc="-x")
 positive = ufunc("positive", "+x.", iufc="x")
 reciprocal = ufunc(

@@ -33,7 +33,7 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
         return cp.nonzero(condition)
     if x is None or y is None:
         raise ValueError("where needs both x and y, or neither")
-    return _WHERE(condition, x, y, T=common_dtype("where", x, y), order="K")
+    return _WHERE(condition, x, y, T=common_dtype("where", x, y, beside=condition), order="K")
 
 
 def clip(

@@ -22,11 +22,11 @@ def arrays(name: str, *given: Any) -> list[ndarray]:
     return [cp.asarray(a, device=here) for a in given]
 
 
-def common_dtype(name: str, *operands: Any) -> DType:
-    """What numbers and arrays promote to."""
+def common_dtype(name: str, *operands: Any, beside: Any = None) -> DType:
+    """What numbers and arrays promote to, on their device or on that of `beside`."""
     for operand in operands:
         refuse_unless_operand(name, operand)
-    here = context_among(name, operands) or context.current()
+    here = context_among(name, (*operands, beside)) or context.current()
     return here.implied(np.result_type(*[getattr(a, "dtype", a) for a in operands]))
 
 

@@ -9,14 +9,38 @@ __all__ = [
 ]
 
 
-def _row(name: str, doc: str) -> ufunc:
+def _row(name: str, doc: str, on_cpu: str = "") -> ufunc:
     short = name.replace("arc", "a")
-    return ufunc(name, doc, vectors=True, f=f"{short}(x)", c=f"complex_{short}<T>(x)")
+    return ufunc(
+        name, doc, vectors=True, on_cpu=on_cpu, f=f"{short}(x)", c=f"complex_{short}<T>(x)"
+    )
 
 
-sin = _row("sin", "The sine.")
-cos = _row("cos", "The cosine.")
-tan = _row("tan", "The tangent.")
+def _circular(name: str, doc: str, choice: str, quarters: int = 0) -> ufunc:
+    """In a vector with a large angle, PoCL gets the small ones wrong, so it serves only the large.
+
+    The others lose their quarter turns, in three parts of pi / 2, and go through Taylor's series.
+    """
+    on_cpu = f"""
+    const T shifted = x * (2 / M_PI_F) + 0x1.8p23f, turns = shifted - 0x1.8p23f;
+    const intLANES quadrant = as_intLANES(shifted) + {quarters};
+    T r = fma(turns, (T)-0x1.921fb6p0f, x);
+    r = fma(turns, (T)0x1.ee59dap-50f, fma(turns, (T)0x1.777a5cp-25f, r));
+    const T q = r * r;
+    const T s = x == 0 ? x
+        : r + r * q * (-1.f / 6 + q * (1.f / 120 + q * (-1.f / 5040 + q * (1.f / 362880))));
+    const T c = 1 + q * (-.5f + q * (
+        1.f / 24 + q * (-1.f / 720 + q * (1.f / 40320 - q * (1.f / 3628800)))));
+    z = {choice};
+    const intLANES large = (x > 1e5f) | (x < -1e5f);
+    if (any(large)) z = large ? {name}(x) : z;"""
+    return _row(name, doc, on_cpu)
+
+
+_SINE = "(quadrant & 1) != 0 ? c : s; z = (quadrant & 2) != 0 ? -z : z"
+sin = _circular("sin", "The sine.", _SINE)
+cos = _circular("cos", "The cosine.", _SINE, quarters=1)
+tan = _circular("tan", "The tangent.", "(quadrant & 1) != 0 ? -c / s : s / c")
 arcsin = asin = _row("arcsin", "The inverse sine.")
 arccos = acos = _row("arccos", "The inverse cosine.")
 arctan = atan = _row("arctan", "The inverse tangent.")

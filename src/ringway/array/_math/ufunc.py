@@ -15,6 +15,7 @@ from ringway.array._kernels.map import (
     Plan,
     Run,
     context_among,
+    lanes_of,
     refuse_unless_operand,
     remember,
 )
@@ -29,18 +30,21 @@ class ufunc:
 
     __module__ = "ringway.array"
 
-    def __init__(self, name: str, doc: str, *, vectors: bool = False, **code: str) -> None:
+    def __init__(
+        self, name: str, doc: str, *, vectors: bool = False, on_cpu: str = "", **code: str
+    ) -> None:
         """`code` is an expression of `x` and `y` for each group of x's dtype kinds.
 
-        `T` is x's type, with `R` and `U` as in the library. It may also be statements that set
-        `z`, and `w` for a second result. With `vectors`, the code for floats takes vectors too.
+        `T` is x's type, with `R` and `U` as in the library. Code may also be statements that set
+        `z`, and `w` for a second result. With `vectors`, the code for floats takes vectors too, and
+        `on_cpu` replaces it for vectors of float, whose length is `LANES`.
         """
         self.__name__ = self.name = name
         self.__doc__ = doc
         self._rules = rules = getattr(np, name)
         self.nin, self.nout, self.nargs = rules.nin, rules.nout, rules.nargs
         self.identity = rules.identity
-        self._code, self._vectors = code, vectors
+        self._code, self._vectors, self._on_cpu = code, vectors, on_cpu
         self._maps: dict[tuple[str, bool], Map] = {}
         self._runs: dict[tuple[Any, ...], Run] = {}
 
@@ -178,10 +182,16 @@ class ufunc:
         return [here.implied(chosen) for chosen in loop]
 
     def _compiled(self, args: Sequence[Any], loop: Sequence[DType], order: str) -> Run:
-        code = library.for_dtype(self._code, loop[0])
+        return self._planned(self._code_for(args, loop[0]), args, loop, order)
+
+    def _code_for(self, args: Sequence[Any], dtype: DType) -> str:
+        here = context_among(self.__name__, args) or context.current()
+        if self._on_cpu and here.serial and dtype.name in ("float16", "float32"):
+            return self._on_cpu.replace("LANES", str(lanes_of(here)))
+        code = library.for_dtype(self._code, dtype)
         if code is None:
-            raise TypeError(f"{self.__name__} is not defined for {loop[0]}")
-        return self._planned(code, args, loop, order)
+            raise TypeError(f"{self.__name__} is not defined for {dtype}")
+        return code
 
     def _planned(self, code: str, args: Sequence[Any], loop: Sequence[DType], order: str) -> Run:
         vectors = self._vectors and loop[0].kind == "f"
