@@ -146,6 +146,23 @@ def test_polyval(dtype):
     agree("polyval", sample(0, dtype), sample(3, dtype))
 
 
+@pytest.mark.parametrize("name", ["polyadd", "polysub", "polymul"])
+def test_the_arithmetic_of_polynomials(name):
+    a = np.array([0, 2, -1, 5], "float32")
+    for b in (a[:1], a[2:], sample(6, "int8")):
+        agree(name, a, b)
+
+
+@pytest.mark.parametrize("shape", [(9,), (9, 2)])
+def test_polyfit(shape):
+    x, y, weights = sample(9, "float64"), sample(shape, "float64", 1), np.arange(1, 10)
+    for options in [{}, {"w": weights, "cov": True}, {"cov": "unscaled"}]:
+        agree("polyfit", x, y, 2, tolerance=1e-4, **options)
+    agree(lambda xp, x, y: xp.polyfit(x, y, 1, full=True)[:4], x, y, tolerance=1e-4)
+    with pytest.warns(np.exceptions.RankWarning):
+        cp.polyfit(mirror(np.ones_like(x)), mirror(y), 1)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -158,6 +175,8 @@ def test_polyval(dtype):
         (lambda a: cp.interp(a, a, a[1:]), ValueError, r"shapes \(3,\) and \(2,\)"),
         (lambda a: cp.interp(a, a, a, period=0), ValueError, "non-zero"),
         (lambda a: cp.polyval(a[None], a), ValueError, "one dimension"),
+        (lambda a: cp.polyfit(a, a[1:], 1), TypeError, r"shapes \(3,\) and \(2,\)"),
+        (lambda a: cp.polyfit(a, a, -1), ValueError, "at least 0, not -1"),
         (lambda a: cp.i0(a.astype("complex64")), TypeError, "real numbers"),
         (lambda a: cp.isposinf(a.astype("complex64")), TypeError, "has no sign"),
     ],

@@ -111,7 +111,7 @@ class Plan:
             )
         self._source, self._settings, self._count = source, dict(settings), count
         self._absent = [None] * (len(parameters) - len(arguments))
-        given = [*arguments, *self._absent]
+        given: list[Any] = [*arguments, *self._absent]
         here = settings.pop("context", None)
         here = context_among(source.name, given) or here
         order = settings.pop("order", "C")

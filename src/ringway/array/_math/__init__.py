@@ -1,5 +1,7 @@
 """Ufuncs, and the routines that are built on them."""
 
+from typing import TYPE_CHECKING
+
 from ringway.array._math import (
     arithmetic,
     calculus,
@@ -9,6 +11,7 @@ from ringway.array._math import (
     floating,
     logic,
     parts,
+    polynomials,
     predicates,
     rounding,
     special,
@@ -24,22 +27,27 @@ from ringway.array._math.exponents import *
 from ringway.array._math.floating import *
 from ringway.array._math.logic import *
 from ringway.array._math.parts import *
+from ringway.array._math.polynomials import *
 from ringway.array._math.predicates import *
 from ringway.array._math.rounding import *
 from ringway.array._math.special import *
 from ringway.array._math.trigonometric import *
-from ringway.array._math.ufunc import ufunc
+from ringway.array._math.ufunc import ufunc as ufunc
 
-__all__ = ["ufunc"]
-__all__ += arithmetic.__all__
-__all__ += calculus.__all__
-__all__ += choosing.__all__
-__all__ += comparison.__all__
-__all__ += exponents.__all__
-__all__ += floating.__all__
-__all__ += logic.__all__
-__all__ += parts.__all__
-__all__ += predicates.__all__
-__all__ += rounding.__all__
-__all__ += special.__all__
-__all__ += trigonometric.__all__
+if not TYPE_CHECKING:  # mypy cannot read a computed list, and follows the stars instead.
+    __all__ = [
+        "ufunc",
+        *arithmetic.__all__,
+        *calculus.__all__,
+        *choosing.__all__,
+        *comparison.__all__,
+        *exponents.__all__,
+        *floating.__all__,
+        *logic.__all__,
+        *parts.__all__,
+        *polynomials.__all__,
+        *predicates.__all__,
+        *rounding.__all__,
+        *special.__all__,
+        *trigonometric.__all__,
+    ]

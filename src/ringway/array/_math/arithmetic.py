@@ -10,11 +10,11 @@ from ringway.array._kernels.map import Run
 from ringway.array._math.ufunc import ufunc
 
 __all__ = [
-    *("abs", "absolute", "add", "cbrt", "conj", "conjugate", "divide", "divmod", "fabs"),
-    *("float_power", "floor_divide", "fmod", "gcd", "heaviside", "lcm", "mod", "modf", "multiply"),
-    *("negative", "positive", "pow", "power", "reciprocal", "remainder", "sign", "sqrt", "square"),
-    *("subtract", "true_divide"),
-]
+    "abs", "absolute", "add", "cbrt", "conj", "conjugate", "divide", "divmod", "fabs",
+    "float_power", "floor_divide", "fmod", "gcd", "heaviside", "lcm", "mod", "modf", "multiply",
+    "negative", "positive", "pow", "power", "reciprocal", "remainder", "sign", "sqrt", "square",
+    "subtract", "true_divide",
+]  # fmt: skip
 
 define("U unsigned_size(T x)", i="return abs(x);", bu="return x;")
 # A CPU traps on a division by zero, and on the lowest integer divided by -1.

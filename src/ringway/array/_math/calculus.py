@@ -13,7 +13,7 @@ from ringway.array._kernels.library import define
 from ringway.array._kernels.map import Map
 from ringway.array._math.operands import arrays, common_dtype, together
 
-__all__ = ["diff", "ediff1d", "gradient", "interp", "polyval", "trapezoid", "unwrap"]
+__all__ = ["diff", "ediff1d", "gradient", "interp", "trapezoid", "unwrap"]
 
 
 def _part(a: Any, axis: int, start: int | None, stop: int | None) -> Any:
@@ -217,22 +217,3 @@ def interp(
         fp = cp.concatenate([fp[-1:], fp, fp[:1]])
     ends = fp[0] if left is None else left, fp[-1] if right is None else right
     return _INTERP(x, *ends, xp, fp, xp.size, T=dtype, R=real)
-
-
-_HORNER = Map(
-    "polyval",
-    "T x, raw T p, int64 count",
-    "T z",
-    """
-    z = zero<T>();
-    for (long k = 0; k < count; k++) z = plus<T>(times<T>(z, x), load<T>(p, k));""",
-)
-
-
-def polyval(p: Any, x: Any) -> Any:
-    """The polynomial with the coefficients `p`, from the highest power down, at `x`."""
-    p, x = arrays("polyval", p, x)
-    if p.ndim != 1:
-        raise ValueError(f"polyval needs coefficients in one dimension, not the shape {p.shape}")
-    dtype = common_dtype("polyval", p, x)
-    return _HORNER(x, cp.asarray(p, dtype, "C"), p.size, T=dtype, order="K")

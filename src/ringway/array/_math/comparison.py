@@ -12,9 +12,9 @@ from ringway.array._kernels.map import Run
 from ringway.array._math.ufunc import ufunc
 
 __all__ = [
-    *("equal", "fmax", "fmin", "greater", "greater_equal", "less", "less_equal", "maximum"),
-    *("minimum", "not_equal"),
-]
+    "equal", "fmax", "fmin", "greater", "greater_equal", "less", "less_equal", "maximum", "minimum",
+    "not_equal",
+]  # fmt: skip
 
 
 def _ordered(sign: str) -> str:

@@ -4,9 +4,8 @@ from ringway.array._kernels.library import define
 from ringway.array._math.ufunc import ufunc
 
 __all__ = [
-    *("copysign", "frexp", "isfinite", "isinf", "isnan", "ldexp", "nextafter", "signbit"),
-    "spacing",
-]
+    "copysign", "frexp", "isfinite", "isinf", "isnan", "ldexp", "nextafter", "signbit", "spacing",
+]  # fmt: skip
 
 # float16 is computed as float, whose neighbours are nearer.
 define(

@@ -3,10 +3,10 @@
 from ringway.array._math.ufunc import ufunc
 
 __all__ = [
-    *("bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not"),
-    *("bitwise_or", "bitwise_right_shift", "bitwise_xor", "invert", "left_shift", "logical_and"),
-    *("logical_not", "logical_or", "logical_xor", "right_shift"),
-]
+    "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "invert", "left_shift", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "right_shift",
+]  # fmt: skip
 
 _X, _Y = "cast<bool, T>(x)", "cast<bool, Y>(y)"
 logical_and = ufunc("logical_and", "Whether both are true.", biufc=f"{_X} & {_Y}")

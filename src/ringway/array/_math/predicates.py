@@ -13,9 +13,9 @@ from ringway.array._kernels.map import Map
 from ringway.array._math.operands import arrays, common_dtype, together
 
 __all__ = [
-    *("allclose", "array_equal", "array_equiv", "isclose", "iscomplex", "iscomplexobj"),
-    *("isfortran", "isneginf", "isposinf", "isreal", "isrealobj"),
-]
+    "allclose", "array_equal", "array_equiv", "isclose", "iscomplex", "iscomplexobj", "isfortran",
+    "isneginf", "isposinf", "isreal", "isrealobj",
+]  # fmt: skip
 
 define(
     "bool within_tolerance(T a, T b, R rtol, R atol)",

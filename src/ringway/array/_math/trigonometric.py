@@ -3,10 +3,10 @@
 from ringway.array._math.ufunc import ufunc
 
 __all__ = [
-    *("acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh"),
-    *("asin", "asinh", "atan", "atan2", "atanh", "cos", "cosh", "deg2rad", "degrees", "hypot"),
-    *("rad2deg", "radians", "sin", "sinh", "tan", "tanh"),
-]
+    "acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
+    "asin", "asinh", "atan", "atan2", "atanh", "cos", "cosh", "deg2rad", "degrees", "hypot",
+    "rad2deg", "radians", "sin", "sinh", "tan", "tanh",
+]  # fmt: skip
 
 
 def _row(name: str, doc: str, on_cpu: str = "") -> ufunc:

@@ -71,7 +71,9 @@ class ufunc:
             args += outs
         if where is not True:
             return self._masked(args, where, options)
-        key = tuple([a._layout if isinstance(a, ndarray) else type(a) for a in args])
+        key: tuple[Any, ...] = tuple(
+            [a._layout if isinstance(a, ndarray) else type(a) for a in args]
+        )
         if options:  # A dtype equals Python's `float`, which means more on some devices.
             key += (*options.items(), type(options.get("dtype")))
         run = self._runs.get(key)
