@@ -77,6 +77,8 @@ def polyfit(
     `full` adds the residuals, the rank, the singular values and `rcond`. `cov` adds the covariance
     of the coefficients, scaled by the residuals unless it is "unscaled".
     """
+    from ringway.array import linalg  # It is loaded when first used.
+
     terms = operator.index(deg) + 1
     x, y, *weights = arrays("polyfit", x, y, *[] if w is None else [w])
     if terms < 1:
@@ -95,9 +97,9 @@ def polyfit(
     if weights:
         powers *= weights[0][:, None]
         columns *= weights[0][:, None]
-    norms = cp.linalg.norm(powers, axis=0)  # Columns of one length are better conditioned.
+    norms = linalg.norm(powers, axis=0)  # Columns of one length are better conditioned.
     powers /= norms
-    fit, residuals, rank, singular = cp.linalg.lstsq(powers, columns, rcond)
+    fit, residuals, rank, singular = linalg.lstsq(powers, columns, rcond)
     fit = (fit / norms[:, None]).reshape(terms, *y.shape[1:])
     if full:
         return fit, residuals, rank, singular, rcond
@@ -105,7 +107,7 @@ def polyfit(
         warnings.warn("polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=2)
     if not cov:
         return fit
-    spread = cp.linalg.inv(powers.T @ powers) / (norms[:, None] * norms)
+    spread = linalg.inv(powers.T @ powers) / (norms[:, None] * norms)
     spread = spread if y.ndim == 1 else spread[:, :, None]
     if cov == "unscaled":
         return fit, spread
