@@ -101,9 +101,9 @@ INLINE void four_sums(T* sums, const int count, global const STORED* x, const lo
 }
 
 // `y` moves along the strip with `x`, or stands still.
-APART void strip(WIDE* sums, const int count, global const STORED* x, const long x_step,
-                 global const STORED* y, const long y_step, const long y_moves, const long terms,
-                 const int conjugated) {
+INLINE void strip(WIDE* sums, const int count, global const STORED* x, const long x_step,
+                  global const STORED* y, const long y_step, const long y_moves, const long terms,
+                  const int conjugated) {
     PLAIN for (int j = 0; j < count; j++) sums[j] = (WIDE)(0);
     long k = 0;
     PLAIN for (; !y_moves && k + 8 <= terms; k += 8) {

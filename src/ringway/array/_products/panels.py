@@ -91,18 +91,10 @@ INLINE void pack(local T* to, const int width, global const STORED* from, const 
         }
 }
 
-#define PACKER(name, width) \\
-APART void name(local T* to, global const STORED* from, int count, long across, int depth, \\
-                long along, int conjugated) { \\
-    pack(to, width, from, count, across, depth, along, conjugated); \\
-}
-PACKER(pack_rows, TILE_ROWS)
-PACKER(pack_columns, TILE_COLUMNS)
-
 // One tile, of which `rows` and `columns` lie within the result.
-APART void multiply(local const R* x, local const VECTOR* y, const int depth, global T* to,
-                    const int rows, const long down, const int columns, const long across,
-                    const T alpha, const T beta) {
+INLINE void multiply(local const R* x, local const VECTOR* y, const int depth, global T* to,
+                     const int rows, const long down, const int columns, const long across,
+                     const T alpha, const T beta) {
     VECTOR sums[HEIGHT][2];
     UNROLL for (int i = 0; i < HEIGHT; i++) sums[i][0] = sums[i][1] = 0;
     _Pragma("unroll 4") for (int k = 0; k < depth; k++, x += HEIGHT, y += 2)
@@ -152,12 +144,12 @@ const long passes = (terms + DEPTH - 1) / DEPTH;
 const long even = min((long)DEPTH, ((terms + passes - 1) / passes + 7) / 8 * 8);
 for (long k = 0; k < terms; k += even) {
     const int depth = min(even, terms - k);
-    pack_columns(b_panels, b + b_at + left * B_STEP(0) + k * b_inner, columns, B_STEP(0),
-                 depth, b_inner, conjugated & 2);
+    pack(b_panels, TILE_COLUMNS, b + b_at + left * B_STEP(0) + k * b_inner, columns, B_STEP(0),
+         depth, b_inner, conjugated & 2);
     PLAIN for (long row = top; row < bottom; row += A_PANELS * TILE_ROWS) {
         const int rows = min((long)A_PANELS * TILE_ROWS, bottom - row);
-        pack_rows(a_panels, a + a_at + row * A_STEP(1) + k * a_inner, rows, A_STEP(1),
-                  depth, a_inner, conjugated & 1);
+        pack(a_panels, TILE_ROWS, a + a_at + row * A_STEP(1) + k * a_inner, rows, A_STEP(1),
+             depth, a_inner, conjugated & 1);
         PLAIN for (int i = 0; i < rows; i += TILE_ROWS)
             PLAIN for (int j = 0; j < columns; j += TILE_COLUMNS)
                 multiply((local R*)(a_panels + i / TILE_ROWS * PANEL(TILE_ROWS)),

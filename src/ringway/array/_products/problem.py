@@ -125,12 +125,6 @@ _SHARED = f"""
 // A compiler would spend seconds on unrolling and vectorising these, and gain nothing.
 #define PLAIN _Pragma("clang loop unroll(disable) vectorize(disable)")
 #define INLINE static inline __attribute__((always_inline))
-// PoCL compiles a kernel's body, with all that is inlined, three times over.
-#if defined(__x86_64__) || defined(__aarch64__)
-#define APART static __attribute__((noinline))
-#else
-#define APART INLINE
-#endif
 #define JOIN_(x, y) x##y
 #define JOIN(x, y) JOIN_(x, y)
 #define LENGTH(axis) axes[4 * (axis)]
