@@ -12,7 +12,6 @@ Padding, truncation, real input and output, and weights on either side cost no p
 from ringway.array._kernels.kernel import Kernel
 
 MOST_COLUMNS = 64
-MOST_STAGES = 12
 LARGEST_PRIME = 31
 
 _PREAMBLE = """
@@ -84,7 +83,7 @@ def _stage(radix: int | None) -> str:
     """With None, for any odd radix, in loops that are not unrolled."""
     text = f"""{f"case {radix}" if radix else "default"}:
     for (uint work = me; work < whole * vectors; work += GROUP) {{
-        const uint r = {radix or "stages[stage]"}, b = work >> 31 - clz(vectors);
+        const uint r = {radix or "small"}, b = work >> 31 - clz(vectors);
         const uint block = mul_hi(2 * b, per_gap), p = b - block * gap;
         const uint at = SLOT(block * length + p, (work & vectors - 1) * LANES), step = SLOT(gap, 0);
         Z v[{radix or LARGEST_PRIME}], y[{radix or LARGEST_PRIME}];
@@ -122,8 +121,9 @@ _STORE = """{
     }
 }"""
 
-# Fixed for a length. The last four are places in `table`, or 0 where it has no such part.
-SETTINGS = ("radix", "rest", "fine_bits", "before", "after", "coarse", "fine")
+# Fixed for a length. `stages` has a small radix in each five bits. The last four are places in
+# `table`, or 0 where it has no such part.
+SETTINGS = ("radix", "stages", "rest", "fine_bits", "before", "after", "coarse", "fine")
 # Elements for each outer index: `pitch` lie in `x`, of which `have` are read; `keep` are written.
 GEOMETRY = (
     *("lines", "inner", "stride", "pitch", "have", "keep", "column_count"),
@@ -137,7 +137,7 @@ _NAMES = ", ".join(
 
 PASS = Kernel(
     "fft_pass",
-    f"raw R x, raw R z, raw C table, raw int32 order, R scale, int64 stages[{MOST_STAGES}], "
+    "raw R x, raw R z, raw C table, raw int32 order, R scale, "
     f"int64 settings[{len(SETTINGS)}], int64 geometry[{len(GEOMETRY)}]",
     f"""
 local R tile[2 * TILE] __attribute__((aligned(64)));
@@ -160,7 +160,8 @@ if (GROUP > 1 && span == 1) {{ EACH(k, radix, c, columns) {_LOAD} }}
 else {{ EACH(c, columns, k, radix) {_LOAD} }}
 MEET;
 for (uint stage = 0, length = radix; length > 1; stage++) {{
-    const uint small = stages[stage], gap = length / small, per_gap = 0x7FFFFFFFu / gap + 1;
+    const uint small = stages >> 5 * stage & 31;
+    const uint gap = length / small, per_gap = 0x7FFFFFFFu / gap + 1;
     const uint whole = (uint)radix / small, blocks = (uint)radix / length;
     switch (small) {{
     {"".join(_stage(radix) for radix in (2, 3, 4, 5, 7, 8, None))}

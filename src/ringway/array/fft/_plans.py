@@ -52,7 +52,6 @@ class _Pass(NamedTuple):
     radix: int
     table: ndarray
     order: ndarray
-    stages: bytes
     settings: bytes
 
 
@@ -133,7 +132,7 @@ def _run(a: ndarray, axis: int, chain: _Chain, scale: float, real_out: bool) -> 
         ))  # fmt: skip
         built.launch(
             -(-lines // columns), a, z, step.table, step.order, scale if last else 1,
-            step.stages, step.settings, geometry,
+            step.settings, geometry,
         )  # fmt: skip
         a, stride = z, stride * step.radix
     return a
@@ -209,12 +208,12 @@ def _pass(here: Context, real: DType, length: int, radix: int, before: Any, afte
     table = np.concatenate([part for part in parts if part is not None], dtype=_complex(real))
     # Stages in place leave each point at its index with the digits reversed.
     order = np.arange(radix, dtype=np.int32).reshape(stages).T.ravel()
+    digits = sum(small << 5 * place for place, small in enumerate(stages))
     return _Pass(
         radix,
         cp.asarray(table, device=here),
         cp.asarray(order, device=here),
-        packed(stages),
-        packed((radix, length // radix, fine_bits, *starts)),
+        packed((radix, digits, length // radix, fine_bits, *starts)),
     )
 
 

@@ -36,7 +36,7 @@ COUNT = Rule("at least 0", lambda x: x < 0, "int64")
 
 def sampler(name: str, inputs: str, outputs: str, body: str) -> Map:
     """A map whose body draws from `s`, the stream of its position. Run it with `run`."""
-    opening = "Stream stream = stream_at(key, call, i); Stream* const s = &stream;\n"
+    opening = "Stream stream = {key, call, i, 0, 0}; Stream* const s = &stream;\n"
     return Map(
         f"random_{name}", f"int64 key, int64 call, {inputs}", outputs, opening + body,
         _samplers.SOURCE,
@@ -89,7 +89,7 @@ TABLE = {
         nsample=COUNT,
     ),
     "laplace": Row(
-        "F x = scale * exponential(s); z = word(s) & 1 ? loc + x : loc - x;", loc=REAL, scale=SCALE
+        "F x = scale * exponential(s); z = pair(s) & 1 ? loc + x : loc - x;", loc=REAL, scale=SCALE
     ),
     "logistic": Row("F u = inside(s); z = loc + scale * log(u / (1 - u));", loc=REAL, scale=SCALE),
     "lognormal": Row("z = exp(mean + sigma * normal(s));", mean=REAL, sigma=SCALE),

@@ -8,32 +8,26 @@ llvmpipe gives an item values from turns that only its neighbours took.
 from ringway.array.random import _philox
 
 _STREAM = """
-typedef struct { Block counter, words; ulong key; int left; } Stream;
+#define INLINED static inline __attribute__((always_inline))
+// A block gives two pairs of words. `used` counts pairs.
+typedef struct { ulong key, call, position, spare; uint used; } Stream;
 
-static inline Stream stream_at(ulong key, ulong call, ulong position) {
-    Stream s = {counter(call, position), {0, 0, 0, 0}, key, 0};
-    return s;
+static inline ulong2 pairs(ulong key, ulong call, ulong position, uint block) {
+    Block x = counter(call, position);
+    x.a = block;
+    x = philox(x, key);
+    return (ulong2)(upsample(x.a, x.b), upsample(x.c, x.d));
 }
 
-static inline uint word(Stream* s) {
-    if (!s->left) {
-        s->words = philox(s->counter, s->key);
-        s->counter.a++;
-        s->left = 4;
-    }
-    const uint first = s->words.a;
-    s->words.a = s->words.b, s->words.b = s->words.c, s->words.c = s->words.d;
-    s->left--;
-    return first;
-}
-
-static inline ulong pair(Stream* s) {
-    const ulong high = word(s);
-    return high << 32 | word(s);
+INLINED ulong pair(Stream* s) {
+    if (s->used++ & 1) return s->spare;
+    const ulong2 both = pairs(s->key, s->call, s->position, s->used / 2);
+    s->spare = both.y;
+    return both.x;
 }
 
 // From 0 to `most`, without bias (Lemire, 2019).
-static inline ulong up_to(Stream* s, ulong most) {
+INLINED ulong up_to(Stream* s, ulong most) {
     const ulong count = most + 1;
     ulong bits = pair(s);
     if (!count) return bits;
@@ -43,17 +37,17 @@ static inline ulong up_to(Stream* s, ulong most) {
 }
 
 #if BITS == 64
-#define NEXT_BITS pair
+#define NEXT_BITS(s) pair(s)
 #define LAST_BELOW_ONE (1 - 0x1p-53)
 #else
-#define NEXT_BITS word
+#define NEXT_BITS(s) (uint)(pair(s) >> 32)
 #define LAST_BELOW_ONE (1 - 0x1p-24f)
 #endif
-static inline F uniform(Stream* s) { return BELOW_ONE(NEXT_BITS(s)); }
-static inline F inside(Stream* s) { return fmin(ABOVE_ZERO(NEXT_BITS(s)), LAST_BELOW_ONE); }
-static inline F exponential(Stream* s) { return -log(inside(s)); }
+INLINED F uniform(Stream* s) { return BELOW_ONE(NEXT_BITS(s)); }
+INLINED F inside(Stream* s) { return min(ABOVE_ZERO(NEXT_BITS(s)), LAST_BELOW_ONE); }
+INLINED F exponential(Stream* s) { return -log(inside(s)); }
 
-static inline F normal(Stream* s) {
+INLINED F normal(Stream* s) {
     const F radius = sqrt(2 * exponential(s));
     return radius * cospi(2 * uniform(s));
 }

@@ -31,18 +31,14 @@ MODES = {
     "constant": 4,
     "grid-constant": 4,
 }
-_MOST_AXES = 16
 _LANES = 16
 
 # `wide` neighbouring items share `run` elements of a row. The first `depth` axes number the rows.
-_ROWS = (
-    "int64 rows, int64 width, int64 wide, int64 run, int64 depth, "
-    f"int64 lengths[{_MOST_AXES}], int64 padded[{_MOST_AXES}]"
-)
+_ROWS = "int64 rows, int64 width, int64 wide, int64 run, int64 depth, raw int64 table"
 _FIND_ROW = """
+global const long *lengths = table, *padded = lengths + depth + 1, *before = padded + depth + 1;
 const long unit = get_global_id(0) / wide, runs = (width + run - 1) / run, row = unit / runs;
-if (row >= rows) return;
-const long start = (unit - row * runs) * run, end = min(start + run, width);
+const long start = (unit - row * runs) * run, end = row < rows ? min(start + run, width) : 0;
 const long lane = get_global_id(0) & wide - 1;
 """
 
@@ -63,7 +59,7 @@ _KEYS = """
 
 _PAD = Kernel(
     "filter_pad",
-    f"raw X x, raw T z, F cval, int64 mode, int64 inner, int64 before[{_MOST_AXES}], {_ROWS}",
+    f"raw X x, raw T z, F cval, int64 mode, int64 inner, {_ROWS}",
     _FIND_ROW
     + """
 long from = 0, step = lengths[depth] * inner, rest = row;
@@ -119,8 +115,8 @@ def _stencil(name: str, parameters: str, body: str) -> Kernel:
     """`body` sets `v` from `TAP(t)` and `WEIGHT(t)`, for t below `count`."""
     return Kernel(
         f"filter_{name}",
-        f"raw T x, raw Z z, raw int64 taps, int64 count, int64 pitch, {parameters}, {_ROWS}",
-        f"""{_FIND_ROW}
+        f"raw T x, raw Z z, int64 count, int64 pitch, {parameters}, {_ROWS}",
+        f"""{_FIND_ROW}global const long* const taps = before + depth + 1;
 long from = 0, step = pitch, rest = row;
 for (int axis = depth - 1; axis >= 0; rest /= lengths[axis], step *= padded[axis], axis--)
     from += rest % lengths[axis] * step;
@@ -218,21 +214,19 @@ def apply(
     held = np.dtype(f"i{computed.itemsize}") if keys else computed
     types = {"T": held, "F": computed, "KEYS": keys}
     types |= {"T_NAME": spelling.value(held), "F_NAME": spelling.value(computed)}
-    group, axes = 1 if here.serial else 256, (len(lengths) - 1, lengths, padded)
+    offsets = np.ravel_multi_index(np.unravel_index(window.taps, sizes), padded) * inner
+    places = math.prod(sizes) - 1 - window.taps if window.flipped else window.taps
+    table = np.concatenate([lengths + padded + before, np.stack([offsets, places], 1).ravel()])
+    group, axes = 1 if here.serial else 256, (len(lengths) - 1, cp.asarray(table, device=here))
 
     whole = blank(here, (math.prod(padded) * inner + _LANES,), held)  # A last vector may overhang.
     built = _PAD.on(here, group, X=x.dtype, **types)
     groups, rows = _rows(here, built, padded, inner)
-    built.launch(
-        groups, copying.dense(x), whole, border.cval, border.mode, inner, before, *rows, *axes
-    )
+    built.launch(groups, copying.dense(x), whole, border.cval, border.mode, inner, *rows, *axes)
 
-    offsets = np.ravel_multi_index(np.unravel_index(window.taps, sizes), padded) * inner
-    places = math.prod(sizes) - 1 - window.taps if window.flipped else window.taps
-    taps = cp.asarray(np.stack([offsets, places], 1), np.int64, device=here)
     built = kernel.on(here, group, Z=dtype, LANES=_LANES if here.serial else 1, **types)
     groups, rows = _rows(here, built, lengths, inner)
-    built.launch(groups, whole, z, taps, len(offsets), padded[-1] * inner, *arguments, *rows, *axes)
+    built.launch(groups, whole, z, len(offsets), padded[-1] * inner, *arguments, *rows, *axes)
     return z
 
 
@@ -245,8 +239,6 @@ def _simplified(shape: Shape, window: Window) -> tuple[list[int], list[int], lis
         else:
             lengths, sizes, before = [*lengths, length], [*sizes, size], [*before, reach]
     inner = lengths.pop() if sizes[-1] == 1 and len(lengths) > 1 else 1
-    if len(lengths) > _MOST_AXES:
-        raise ValueError(f"a window may span {_MOST_AXES - 1} axes, not {len(lengths) - 1}")
     return lengths, sizes[: len(lengths)], before[: len(lengths)], inner
 
 
