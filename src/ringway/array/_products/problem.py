@@ -124,6 +124,7 @@ _SHARED = f"""
 #define UNROLL _Pragma("unroll")
 // A compiler would spend seconds on unrolling and vectorising these, and gain nothing.
 #define PLAIN _Pragma("clang loop unroll(disable) vectorize(disable)")
+// PoCL drops the stores of a function that is handed a local array and is not inlined.
 #define INLINE static inline __attribute__((always_inline))
 #define JOIN_(x, y) x##y
 #define JOIN(x, y) JOIN_(x, y)
