@@ -4,9 +4,9 @@ import warnings
 
 import numpy as np
 import pytest
-from support.arrays import mirror, same, sample
 
 import ringway.array as cp
+from support.arrays import mirror, same, sample
 
 
 def _operands():
