@@ -125,7 +125,7 @@ def _weighted(
     x, dtype = image(input, output, weights)
     box = window(x, axes_of(x, axes), weights.shape, origin, flip)
     if line:  # SciPy begins with the last term.
-        options = {"symmetry": _symmetry(weights)}
+        options: dict[str, Any] = {"symmetry": _symmetry(weights)}
         box = box if options["symmetry"] else box._replace(taps=np.roll(box.taps, 1))
     else:
         options = {"least": sys.float_info.epsilon}

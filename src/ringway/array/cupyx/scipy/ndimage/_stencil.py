@@ -226,7 +226,7 @@ def apply(
 
     built = kernel.on(here, group, Z=dtype, LANES=_LANES if here.serial else 1, **types)
     groups, rows = _rows(here, built, lengths, inner)
-    built.launch(groups, whole, z, len(offsets), padded[-1] * inner, *arguments, *rows, *axes)
+    built.launch(groups, whole, z, len(window.taps), padded[-1] * inner, *arguments, *rows, *axes)
     return z
 
 
