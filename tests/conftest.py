@@ -40,3 +40,8 @@ def _records_stay_out_of_the_users_home(monkeypatch, tmp_path_factory):
 def _a_tasks_folder_leaves_the_path(monkeypatch):
     """Loading a task's file adds it, and ranks that start later would inherit it."""
     monkeypatch.setattr(sys, "path", sys.path[:])
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on each test's name, and bytes such as gzip's hold the time."""
+    return argname if isinstance(val, bytes) else None
