@@ -69,6 +69,13 @@ def test_a_raw_output_may_be_a_view_or_be_made_from_size():
     assert whole.tolist() == [0, 0, 0, 4, 0, 2, 0, 0]
 
 
+@pytest.mark.broad
+def test_a_raw_input_that_may_be_changed_may_be_a_view():
+    whole = cp.zeros(4, "int32")
+    cp.ElementwiseKernel("raw _non_const T x", "", "x[i] = i + 1")(whole[::2], size=2)
+    assert whole.tolist() == [1, 0, 2, 0]
+
+
 @pytest.mark.portable
 def test_atomic_additions_of_floats_lose_nothing():
     kernel = cp.ElementwiseKernel("int64 k, T w", "raw T sums", "atomicAdd(&sums[k], w)")
@@ -124,6 +131,11 @@ def test_what_is_returned():
             lambda x: cp.ElementwiseKernel("T x", "T z", "x = 1")(x),
             CompileError,
             "before = cannot be changed",
+        ),
+        (
+            lambda x: cp.ElementwiseKernel("T x", "T z", "z = threadIdx.x")(x),
+            CompileError,
+            "only a RawKernel has blocks",
         ),
     ],
 )

@@ -60,3 +60,31 @@ def test_no_elements_give_the_identity_if_there_is_one():
     assert product(empty, axis=0).tolist() == [1, 1, 1]
     with pytest.raises(ValueError, match="has no identity"):
         cp.ReductionKernel("T x", "T y", "x", "a + b", "y = a", None)(empty, axis=0)
+
+
+@pytest.mark.broad
+def test_a_template_with_constructors_as_the_total():
+    kernel = cp.ReductionKernel(
+        "T x",
+        "T spread",
+        "span<T>(x)",
+        "a.joined(b)",
+        "spread = a.high - a.low",
+        "INFINITY, -INFINITY",
+        reduce_type="span<T>",
+        preamble="""template <class V> struct span {
+            V low, high;
+            __device__ span(V x) : low(x), high(x) {}
+            __device__ span(V low, V high) : low(low), high(high) {}
+            __device__ span joined(span b) const { return {min(low, b.low), max(high, b.high)}; }
+        };""",
+    )
+    x = sample((5, 300))
+    same(kernel(mirror(x), axis=1), np.ptp(x, axis=1))
+
+
+def test_an_identity_that_cannot_be_made_is_refused_with_its_line():
+    preamble = "struct S { int k; S(int k) : k(k) {} };"
+    kernel = cp.ReductionKernel("T x", "T y", "x", "a", "", None, "f", "S", preamble=preamble)
+    with pytest.raises(cp.cuda.compiler.CompileException, match="line 1 of f's identity: no S"):
+        kernel(cp.empty(3, "int32"))

@@ -2,7 +2,9 @@
 
 import ctypes
 import dataclasses
+import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,99 +18,67 @@ from ringway._drivers.contract import CompileError
 from ringway.array._base import context
 from ringway.array._translate import entry
 
-# Valid as CUDA C and, with __device__ defined away, as C++. Each function fills `out`.
-PROGRAMS = r"""
-#define SQUARE(x) ((x) * (x))
-#define JOIN(a, b) a##b
-#define CALL(f, ...) f(__VA_ARGS__)
-#define ALIAS SQUARE
-#if defined(MISSING) || 3 / 2 != 1
-#error not this
-#elif !defined SQUARE
-#error nor this
-#else
-#define CHOSEN \
-    7
-#endif
-namespace tools {
-enum Mode { OFF, ON = 5, NEXT };
-constexpr int N = 1 << 2;
-const float WEIGHTS[][2] = {{1, 2}, {3, 4.5f}};
-struct Pair { int global; float local[2]; };
-__device__ Pair operator+(const Pair& a, const Pair& b) {
-    return {a.global + b.global, {a.local[0] + b.local[0], 1}};
+FUNCTIONS = {
+    "basics": ["macros", "integers", "calls", "structs", "control", "numbers"],
+    "classes": ["members", "initializers", "generics", "enums", "oddities"],
 }
-template <class T, int K = 2> __device__ T scaled(T x, T extra = 1) { return x * K + extra; }
-__device__ int kind(int) { return 1; }
-__device__ int kind(float) { return 2; }
-__device__ int kind(const float*) { return 3; }
-__device__ void order(float& low, float& high) {
-    if (low > high) { auto t = low; low = high; high = t; }
-}
-__device__ float* later(float* p, int n) { return p + n; }
-}
-using namespace tools;
 
-__device__ void macros(float* out, int n) {
-    int JOIN(ker, nel) = ALIAS(n + 1);
-    out[0] = kernel; out[1] = CALL(scaled, n, CHOSEN); /* a
-    comment */ out[2] = 0x1F + 017 + 0b11 + 1'000 + 'a' + 1e-1f + .5f;
-}
-__device__ void integers(float* out, int n) {
-    unsigned char small = 250; small += n * 3;
-    out[0] = small; out[1] = -n / 2 + -n % 2; out[2] = -n < 1u; out[3] = (1ll << 33 + n) >> 30;
-    out[4] = ~n & 0xff ^ 5 | 64; out[5] = -7 / 2 + -7 % 2 + sizeof(Pair) + sizeof n;
-    bool flag = 256 * n; flag += 2; out[6] = flag + !n + !0.5f; out[7] = (unsigned)-n >> 28;
-    int k = n; k *= 1.5f; out[8] = k; out[9] = k++ + 1; out[10] = --k; out[11] = - -n;
-}
-__device__ void calls(float* out, int n) {
-    out[0] = scaled(n) + tools::scaled<float, 3>(0.5f, n); short s = 1;
-    out[1] = kind(s) * 100 + kind(1.f) * 10 + kind(out);
-    float own[N] = {9, 8}; order(own[0], own[1]); out[2] = 5; out[3] = 4; order(out[2], out[3]);
-    *later(out, 4) = *later(own, 1);
-    float* p; p = own; float& third = p[2]; third = 6; out[5] = own[2] + own[3] + (p + 3 - own);
-}
-__device__ void structs(float* out, int n) {
-    Pair a = {n, {1, 2}}, b{}; b.global = NEXT; Pair* p = &b; p->local[0] = WEIGHTS[1][n & 1];
-    Pair c = a + b; out[0] = c.global; out[1] = c.local[0]; out[2] = c.local[1];
-    int table[2][3] = {{1, 2, 3}, {4}}; int (*row)[3] = table + 1; out[3] = (*row)[0] + row[0][1];
-}
-__device__ void control(float* out, int n) {
-    int sum = 0;
-    for (int k = 0, j = 9; k < j; k++, j--)
-        if (k == 1) continue; else if (k > n) break; else sum += sum + j;
-    switch (n + 2) { case ON: sum += 100; case NEXT: sum += 200; break; default: sum = 0; }
-    do sum++; while (sum % 7);
-    while (true) { int sum = 5; if (sum) goto end; }
-end:
-    out[0] = sum; out[1] = 0.25f * n ? n > 2 ? 1 : 2.5f : 3;
-}
-__device__ void numbers(float* out, int n) {
-    complex<float> z(n, 2), w = 0.5f; w += z * z / complex<float>(1, -1); w *= z; w = 2.f * w - 1.f;
-    out[0] = w.real(); out[1] = imag(w); out[2] = abs(exp(z / 4.f) + sqrt(conj(z)));
-    z.imag(7); out[3] = norm(z) + (z == z) + (z != w) + arg(pow(z, 0.5f) * log10(z));
-    out[4] = powf(n, 2) + fmaxf(n, 0.5) + abs(-n) + abs(-0.5f) + lrintf(2.5f) + ldexpf(1, n);
-    float s, c; sincosf(n, &s, &c); out[5] = s - c;
-    out[6] = numeric_limits<float>::epsilon() * 1e7f + isnan(NAN) + (INT_MAX >> 28) + float(M_PI);
-}
-"""
-NAMES = ["macros", "integers", "calls", "structs", "control", "numbers"]
-CALLS = "".join(f"{name}(out + {12 * k}, n);" for k, name in enumerate(NAMES))
+
+def program(name, head):
+    calls = "".join(f"{f}(out + {12 * k}, n);" for k, f in enumerate(FUNCTIONS[name]))
+    text = Path(__file__).with_name(f"{name}.cu").read_text()
+    return f"{text} {head} void k(float* out, int n) {{ {calls} }}"
 
 
 @pytest.mark.portable
-def test_programs_compute_what_they_do_in_cpp(tmp_path):
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_programs_compute_what_they_do_in_cpp(tmp_path, name):
     require("g++")
+    if name == "classes" and "OCLGRIND_LOG" in os.environ:
+        pytest.skip("Oclgrind lacks an LLVM intrinsic that inlined constructors leave behind")
     (tmp_path / "a.cpp").write_text(
-        "#include <complex>\n#include <climits>\nusing namespace std;\n#define __device__\n"
-        f'{PROGRAMS} extern "C" void all(float* out, int n) {{ {CALLS} }}'
+        "#include <complex>\n#include <cfloat>\n#include <climits>\nusing namespace std;\n"
+        "#define __device__\n" + program(name, 'extern "C"')
     )
     subprocess.run(["g++", "-w", "-shared", "-fPIC", "a.cpp", "-oa.so"], cwd=tmp_path, check=True)
-    expected, ours = np.zeros((len(NAMES), 12), "f4"), cp.zeros((len(NAMES), 12), "f4")
-    ctypes.CDLL(tmp_path / "a.so").all(ctypes.c_void_p(expected.ctypes.data), 3)
-    code = f"\ufeff{PROGRAMS} __global__ void all(float* out, int n) {{ {CALLS} }}"
-    cp.RawKernel(code.replace("\n", "\r\n"), "all")(1, 1, (ours, 3))
+    expected, ours = np.zeros((6, 12), "f4"), cp.zeros((6, 12), "f4")
+    ctypes.CDLL(tmp_path / "a.so").k(ctypes.c_void_p(expected.ctypes.data), 3)
+    code = "\ufeff" + program(name, "__global__").replace("\n", "\r\n")
+    cp.RawKernel(code, "k")(1, 1, (ours, 3))
     same(ours, expected)
+
+
+@pytest.mark.portable
+def test_what_cpp_leaves_undefined_is_as_on_nvidias_gpus():
+    code = """__global__ void k(long long* out, float big, float nan, int width) {
+        unsigned mask = 1; mask <<= width;
+        int sum = 1; sum += big;
+        long long all[] = {
+            (int)big, (int)-big, (int)nan, (unsigned)-big, (unsigned char)-big, sum,
+            (1u << width) - 1, ~0u >> width, -5 >> width, mask, 1ull << width, 1ull << 64};
+        for (int k = 0; k < 12; k++) out[k] = all[k];
+    }"""
+    out, top = cp.empty(12, "int64"), 2**31 - 1
+    cp.RawKernel(code, "k")(1, 1, (out, 1e20, np.nan, 32))
+    assert out.tolist() == [top, -top - 1, 0, 0, 0, top, 2**32 - 1, 0, -1, 0, 2**32, 0]
+
+
+@pytest.mark.broad
+def test_cudas_half_rounds_at_each_step_and_cupys_float16_only_when_stored():
+    kernel = cp.ElementwiseKernel(
+        "T x",
+        "T cuda, T cupy",
+        "half h = x, one = 1; cuda = h + one - h; cupy = x + T(1) - x",
+    )
+    x = np.array([1, 2048], "float16")
+    same(kernel(mirror(x)), (x + 1 - x, np.ones_like(x)), 0)
+
+
+@pytest.mark.broad
+def test_code_for_recent_gpus_runs_unless_an_older_one_is_named():
+    code = "z = 1;\n#if __CUDA_ARCH__ >= 530\nz = 2;\n#endif"
+    for options, expected in [((), 2), (("-D__CUDA_ARCH__=200",), 1)]:
+        assert cp.ElementwiseKernel("", "T z", code, options=options)(cp.zeros(1, "i4")) == expected
 
 
 @pytest.mark.broad
@@ -125,6 +95,9 @@ def test_programs_compute_what_they_do_in_cpp(tmp_path):
         ("__float2int_rn(x / 2.f) + __float2int_ru(x / 4.f)", lambda x: round(x / 2) - (-x // 4)),
         ("min(x, 7ll) + max(x, 2.5f)", lambda x: int(min(x, 7) + max(x, 2.5))),
         ("__half2float(__float2half(x + 2048))", lambda x: int(np.float16(x + 2048))),
+        ("__hadd(int(x), 4095) + int(__hadd(half(x), half(1)))", lambda x: (x + 4095) // 2 + x + 1),
+        ("__umul24(x + (1 << 24), 3) + __mul24(0xffffff, x)", lambda x: 2 * x),
+        ("10 * normcdf(0) + __hgt(hsqrt(x), 3)", lambda x: 5 + (x > 9)),
         ("cuCrealf(cuCmulf(make_cuComplex(x, 1), make_float2(x, -1)))", lambda x: x * x + 1),
     ],
 )
@@ -156,11 +129,8 @@ def translated(code, **abilities):
     [
         ("", "x[0] = __shfl_down_sync(~0, x[0], 1);", "no warps"),
         ("", "__shared__ float s[32]; volatile float* v = s;", "keeping in step"),
-        (
-            "",
-            "int t = threadIdx.x; if (t > 3) return;\n__syncthreads();",
-            "every thread of a block",
-        ),
+        ("", "__shared__ float s[32]; ((volatile float*)s)[0] += 1;", "keeping in step"),
+        ("", "__shared__ float s[32]; volatile float& v = s[0];", "keeping in step"),
         (
             "",
             "__shared__ float s[4]; float* p = s; p = x;",
@@ -181,9 +151,23 @@ def translated(code, **abilities):
         ("#if 1", "", "no #endif"),
         ("__device__ int counter;", "", "outlive a kernel"),
         ("__constant__ float table[4];", "", "pass it as an argument"),
-        ("struct S { int a; __device__ S(int b) {} };", "", "only plain fields"),
-        ("class C {};", "", "that part of C"),
-        ("template <class T> struct S { T a; };", "", "only functions can be templates"),
+        ("struct S { int a; S(const S& b) { a = 1; } };", "", "copy constructors"),
+        ("struct S { int a; ~S() { a = 1; } };", "", "destructors"),
+        ("struct S { operator int() { return 1; } };", "", "conversion operators"),
+        ("struct S { int f(); }; int S::f() { return 1; }", "", "inside its struct"),
+        ("struct A {}; struct B : A {};", "", "base types"),
+        ("struct S { int a : 3; };", "", "bits"),
+        ("struct S { char a; int b; } __attribute__((packed));", "", "__attribute__ cannot"),
+        ("template <class T> struct S; template <class T> struct S<T*> {};", "", "all of its"),
+        ("template <class... T> void f(T... a) {}", "", "single types or integers"),
+        ("namespace a { const int N = 1; } namespace b { const int N = 2; }", "", "rename one"),
+        ("#if __has_include(<cub/cub.cuh>)", "", "not understood"),
+        ("", "int own[2] = {1, 2, 3};", "more values than"),
+        ("", "if (int k = x[0]) x[1] = k;", "cannot declare a variable"),
+        ("", "for (float v : x) {}", "over a range"),
+        ("", "switch (x[0]) {}", "an integer, not float"),
+        ("", 'x[0] = sizeof("ab");', "size of this is not known"),
+        ("", "half2 pair;", "only half"),
         ("__device__ int f(int n) { return n ? f(n - 1) : 0; }", "\nf(1);", "no recursion"),
     ],
 )
@@ -196,9 +180,60 @@ def test_what_cannot_be_translated_is_refused_with_its_line(outside, inside, rea
     assert str(caught.value).endswith("\n    " + code.split("\n")[line - 1])
 
 
-def test_a_whole_block_may_return_before_a_barrier():
-    code = "__global__ void k(int n) { if (blockIdx.x > n) return; __syncthreads(); }"
-    assert "barrier" in translated(code).source
+def with_barriers(body):
+    return translated(
+        """__device__ void wait_below(int k, int n) { if (k < n) __syncthreads(); }
+        __device__ int next(int k) { if (k > 3) return 1; return 0; }
+        __device__ int first(int k) { __shared__ int s[8]; s[k] = 1; __syncthreads(); return *s; }
+        __global__ void k(int n) { int t = threadIdx.x;
+        """
+        + body.replace("WAIT", "__syncthreads();")
+        + "}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "line"),
+    [
+        ("if (t > 3) return;\nWAIT", 5),
+        ("if (t < n) {\nWAIT }", 6),
+        ("if (t < n) {} else first(0);", 5),
+        ("for (int k = t; k < n; k += blockDim.x) WAIT", 5),
+        ("int k = 0; while (k < n) {\nWAIT k += t; }", 5),
+        ("do { WAIT\n} while (t--);", 5),
+        ("while (n--) { WAIT\nif (t > n) break; }", 6),
+        ("while (n--) { if (t > n) continue;\nWAIT }", 5),
+        ("while (n--) { if (t > n) return; }\nWAIT", 5),
+        ("bool done = false; if (t >= n) done = true; if (done) return; WAIT", 5),
+        ("int2 p; p.x = t; if (p.x) return; WAIT", 5),
+        ("if (next(t)) return; WAIT", 5),
+        ("wait_below(0, n); wait_below(t, n);", 1),
+    ],
+)
+def test_a_barrier_that_only_some_threads_reach_is_refused(body, line):
+    with pytest.raises(CompileError, match=f"line {line} of the code: .* every thread of a block"):
+        with_barriers(body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if (blockIdx.x > n) return; WAIT",
+        "if (__syncthreads_or(t > n)) return; WAIT",
+        "while (first(t) < n) WAIT",
+        "int k; for (k = t; k < n; k++) {} for (k = 0; k < n; k++) WAIT",
+        "while (n--) { WAIT if (t) continue; }",
+        "for (int k = 0; k < n; k++) if (k == t) break; WAIT",
+        "switch (t) { case 0: break; } WAIT",
+        "next(t); wait_below(next(n), n); if (t) return;",
+    ],
+)
+def test_a_barrier_that_the_whole_block_reaches_is_translated(body):
+    assert "barrier" in with_barriers(body).source
+
+
+def test_a_function_has_one_shared_memory_however_it_is_called():
+    assert with_barriers("first(t); first(0);").shared_bytes == 32
 
 
 def test_without_float64_literals_are_floats_and_double_is_refused():
@@ -217,7 +252,7 @@ def test_a_pointer_to_pointers_is_refused():
 @settings(max_examples=600)
 @given(st.data())
 def test_damaged_code_is_translated_or_refused_and_never_breaks_the_translator(data):
-    code = f"{PROGRAMS} __global__ void k(float* out, int n) {{ {CALLS} }}"
+    code = program(data.draw(st.sampled_from(list(FUNCTIONS))), "__global__")
     start = data.draw(st.sampled_from(range(len(code))))
     end = start + data.draw(st.integers(0, 12))
     try:

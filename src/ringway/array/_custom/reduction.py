@@ -89,7 +89,7 @@ class ReductionKernel:
         total = types.of(binding.dtypes[self.out_params[0].ctype])
         if self.reduce_type:
             total = pieces.type_named(unit, source("reduce_type"))
-        total = types.FLOAT if total == types.HALF else total
+        total = types.FLOAT if total.kind == "half" else total
         unit.scope["_type_reduce"] = total
 
         sizes, element, line, first, second = (pieces.Variables(unit.out) for _ in range(5))
@@ -102,7 +102,7 @@ class ReductionKernel:
         second.value("b", "b", total)
         always = [sizes, binding.whole]
         mapped, reduced, identity = (
-            pieces.formula(unit, source(part), [*always, *seen], total)
+            pieces.formula(unit, source(part), [*always, *seen], total, part == "identity")
             for part, seen in (
                 ("map_expr", [line, element, binding.walked]),
                 ("reduce_expr", [first, second]),

@@ -22,9 +22,10 @@ class Parameter(NamedTuple):
     name: str
     ctype: str  # A placeholder of one letter, or a dtype's name.
     raw: bool
+    is_const: bool
 
 
-def parse(text: str) -> tuple[Parameter, ...]:
+def parse(text: str, is_const: bool) -> tuple[Parameter, ...]:
     found = []
     for item in filter(str.strip, text.split(",")):
         match = re.fullmatch(
@@ -33,7 +34,9 @@ def parse(text: str) -> tuple[Parameter, ...]:
         if not match:
             raise ValueError(f"a parameter is written as [raw] TYPE NAME, not {item.strip()!r}")
         ctype = match[2] if len(match[2]) == 1 else np.dtype(match[2]).name
-        found.append(Parameter(match[3], ctype, "raw" in match[1]))
+        words = match[1].split()
+        constant = is_const and "_non_const" not in words
+        found.append(Parameter(match[3], ctype, "raw" in words, constant))
     return tuple(found)
 
 
@@ -41,7 +44,7 @@ class Signature:
     def __init__(self, name: str, inputs: str, outputs: str) -> None:
         if not (name.isidentifier() and name.isascii()):
             raise ValueError(f"a kernel's name must be a name in C, not {name!r}")
-        self.name, self.inputs, self.outputs = name, parse(inputs), parse(outputs)
+        self.name, self.inputs, self.outputs = name, parse(inputs, True), parse(outputs, False)
         self.parameters = self.inputs + self.outputs
         names = [p.name for p in self.parameters]
         if twice := [name for name in names if names.count(name) > 1]:
@@ -103,6 +106,7 @@ class Binding:
         self.unit = Unit(here.abilities, options, {n: t for n, t in known.items() if len(n) == 1})
         self.unit.read(Source("the preamble", preamble))
         self.walked, self.whole, self.results = (Variables(self.unit.out) for _ in range(3))
+        self._written = [not p.is_const for p in signature.parameters]
         self.before = self.after = ""
         self._count, self._raw, self._declared = len(signature.inputs), [], []
         for place, p in enumerate(signature.parameters):
@@ -136,6 +140,6 @@ class Binding:
         forms = [(given[k].size, *given[k].shape, *given[k].strides) for k, _ in self._described]
         made = loop(*forms, *given, **settings)
         for place, _ in self._raw:
-            if place >= self._count and given[place] is not arguments[place]:
+            if self._written[place] and given[place] is not arguments[place]:
                 copying.assign(arguments[place], given[place])
         return list(arguments[self._count :] or (made if isinstance(made, tuple) else [made]))

@@ -41,7 +41,7 @@ def call(out: Output, name: str, arguments: list[Value]) -> Value:
     # The first guess is 0, because a plain read would race with the other threads' swaps.
     out.define(
         symbol,
-        f"""static inline {own} {symbol}({space} {own}* place, {own} value) {{
+        f"""static inline {own} {symbol}(volatile {space} {own}* place, {own} value) {{
 {bits} guess, seen = 0;
 do {{
 const {own} old = as_{own}(guess = seen);

@@ -35,7 +35,8 @@ _FENCE = "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"
 
 def names(unit: "Unit") -> dict[str, Type | Value]:
     found: dict[str, Type | Value] = {
-        **dict.fromkeys(("half", "__half", "float16"), types.HALF),
+        **dict.fromkeys(("half", "__half"), types.CUDA_HALF),
+        "float16": types.HALF,
         "__widest_float": unit.out.widest_float,
         "true": values.integer(1, BOOL),
         "false": values.integer(0, BOOL),
@@ -99,14 +100,14 @@ def _native(name: str, r: Reader, arguments: list[Value]) -> Value:
 def _barrier(r: Reader, arguments: list[Value]) -> Value:
     if not r.unit.has_blocks:
         raise Refusal("only a RawKernel has blocks, and so __syncthreads()")
-    r.waits()
+    r.threads.waits()
     return Value(f"barrier({_FENCE})", VOID)
 
 
 def _printf(r: Reader, arguments: list[Value]) -> Value:
     if not arguments or arguments[0].type != types.STRING:
         raise Refusal("printf needs a literal string first")
-    shown = [values.convert(r.out, a, FLOAT) if a.type == types.HALF else a for a in arguments]
+    shown = [values.convert(r.out, a, FLOAT) if a.type.kind == "half" else a for a in arguments]
     return Value(f"printf({', '.join(value.text for value in shown)})", INT)
 
 
@@ -118,8 +119,9 @@ def _limit(r: Reader, name: str, type: Type) -> Value:
         raise Refusal(f"numeric_limits<{type}>::{name} is not available")
     real = np.finfo(type.dtype)
     numbers = {"min": real.tiny, "lowest": real.min, "max": real.max, "epsilon": real.eps}
-    text = {"infinity": "INFINITY", "quiet_NaN": "NAN"}.get(name)
-    text = text or f"({float(numbers[name]).hex()}{'f' * (type.size < 8)})"
+    if special := {"infinity": "INFINITY", "quiet_NaN": "NAN"}.get(name):
+        return values.convert(r.out, Value(special, FLOAT), type)
+    text = f"({float(numbers[name]).hex()}{'f' * (type.size < 8)})"
     return values.convert(r.out, Value(text, type if type.plain else FLOAT), type)
 
 
@@ -148,10 +150,12 @@ _FUNCTIONS: dict[str, tuple[int | None, Callable[[Reader, list[Value]], Value]]]
 _LIMITS = {
     f"__limit_{name}" for name in ["min", "lowest", "max", "epsilon", "infinity", "quiet_NaN"]
 }
-NAMES = {*_FUNCTIONS, *atomics.OPERATIONS, *_LIMITS, "__bits_as"}
+NAMES = {*_FUNCTIONS, *atomics.OPERATIONS, *_LIMITS, "__bits_as", "__same"}
 
 
 def call(r: Reader, name: str, given: list[Type | Value], arguments: list[Value]) -> Value:
+    if name == "__same" and len(given) == 2:
+        return values.integer(given[0] == given[1], BOOL)
     type = given[0] if given and isinstance(given[0], Type) else None
     if name in _LIMITS or name == "__bits_as":
         if type is None:

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from ringway._drivers.contract import Abilities, CompileError
 from ringway.array._kernels import kernel, library
-from ringway.array._translate import declarations, expressions, functions, types
-from ringway.array._translate.functions import Function, Parameter
+from ringway.array._translate import declarations, functions, templates, types
+from ringway.array._translate.definitions import Function
+from ringway.array._translate.functions import Parameter
 from ringway.array._translate.reader import Reader, Scope
 from ringway.array._translate.tokens import Refusal, Source
 from ringway.array._translate.types import GLOBAL, LONG, Type
 from ringway.array._translate.unit import Unit
+from ringway.array._translate.values import Value
 
 NAME = "rw_entry"
 
@@ -29,7 +31,8 @@ def translate(device: Abilities, code: str, name: str, options: Sequence[str]) -
     unit = Unit(device, options)
     unit.read(Source("the code", code))
     function, scope = _find(unit, name)
-    parameters = functions.parameters_of(unit, function, scope)
+    r = Reader(unit, [], scope)
+    parameters = functions.parameters_of(r, function, scope)
     for p, tokens in zip(parameters, function.parameters, strict=True):
         try:
             _check(p)
@@ -38,7 +41,8 @@ def translate(device: Abilities, code: str, name: str, options: Sequence[str]) -
             unit.out.declare(p.type)
         except Refusal as refusal:
             raise refusal.at(tokens[-1]) from None
-    body = functions.instance(unit, function, scope, parameters, [p.type for p in parameters])
+    arguments = [Value(p.name, p.type) for p in parameters]
+    body = functions.instance(r, function, scope, parameters, arguments)
 
     buffers, fields, passed = [], {}, []
     for place, p in enumerate(parameters):
@@ -63,20 +67,23 @@ def translate(device: Abilities, code: str, name: str, options: Sequence[str]) -
 def _find(unit: Unit, name: str) -> tuple[Function, Scope]:
     with unit.reader(Source("the kernel's name", name or "?")).blamed() as r:
         r.skip_namespaces()
-        found = [f for f in unit.functions.get(r.name(), []) if f.is_kernel]
-        if len(found) != 1:
-            known = [n for n, listed in unit.functions.items() for f in listed if f.is_kernel]
+        kernels = {
+            name: [f for f in listed if f.marked("__global__") and f.special is None]
+            for name, listed in unit.functions.items()
+        }
+        if len(found := kernels.get(r.name(), [])) != 1:
             raise Refusal(
                 f"the code must have one __global__ function of this name, and it has "
-                f"{', '.join(known) or 'none at all'}"
+                f"{', '.join(filter(kernels.get, kernels)) or 'none at all'}"
             )
-        scope = functions.bind(unit, found[0], expressions.template_arguments(r), [])
+        scope = functions.bind(r, found[0], templates.arguments(r), [])
         if scope is None:
             raise Refusal("a template's name must give its arguments, as in scale<float>")
-    with Reader(unit, found[0].head, scope).blamed() as r:
+        function, scope = functions.specialized(r, found[0].name, found[0], scope)
+    with Reader(unit, function.head, scope).blamed() as r:
         if declarations.type_name(r) != types.VOID:
             raise Refusal("a __global__ function must return void")
-    return found[0], scope
+    return function, scope
 
 
 def _check(parameter: Parameter) -> None:

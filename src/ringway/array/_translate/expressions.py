@@ -5,7 +5,16 @@ import re
 
 import numpy as np
 
-from ringway.array._translate import builtins, declarations, functions, types, values
+from ringway.array._translate import (
+    builtins,
+    declarations,
+    functions,
+    initializers,
+    structs,
+    templates,
+    types,
+    values,
+)
 from ringway.array._translate.reader import Reader
 from ringway.array._translate.tokens import Refusal
 from ringway.array._translate.types import INT, LONG, UINT, ULONG, Type
@@ -24,7 +33,9 @@ _REASONS = {
     r"asm|__asm__|__asm": "PTX runs only on NVIDIA's driver",
     r"malloc|free|new|delete": "an OpenCL kernel cannot allocate memory",
     r"curand\w*": "there is no cuRAND; pass in an array of random numbers",
-    r"class|union|virtual|this|try|throw|__attribute__": "that part of C++ is not translated",
+    r"union|virtual|try|throw|__attribute__": "that part of C++ is not translated",
+    r"threadIdx|blockIdx|blockDim|gridDim": "only a RawKernel has blocks; i is the position here",
+    r"(__)?(half2|nv_bfloat16\w*|nv_fp8\w*)": "of CUDA's small floats there is only half",
     r"clock|clock64": "an OpenCL kernel has no clock",
     r"__global|__kernel|get_global_id": "the code must be CUDA C, not OpenCL C",
 }
@@ -72,23 +83,46 @@ def assignment(r: Reader) -> Value:
         r.expect(":")
         return values.choice(r.out, target, first, assignment(r))
     if sign := r.take(*_ASSIGNMENTS):
-        given = declarations.braced(r, target.type) if r.peek() == "{" else assignment(r)
+        given = initializers.braced(r, target.type) if r.peek() == "{" else assignment(r)
+        if target.type.kind == "struct" and (sign != "=" or _assigns(r, target.type, given)):
+            return functions.call(r, f"operator{sign}", [], [target, given])
         return _assign(r, sign, target, given)
     return target
+
+
+def _assigns(r: Reader, type: Type, value: Value) -> bool:
+    """Whether a struct has an operator= of its own for the value."""
+    own = [f for f in r.unit.functions.get("operator=", []) if f.owner == type]
+    if value.type != type:
+        return bool(own)
+    return any(
+        functions.parameters_of(r, f, f.scope)[-1].type == type for f in own if not f.template
+    )
 
 
 def _assign(r: Reader, sign: str, target: Value, value: Value) -> Value:
     if target.space is None or target.space.name == "constant":
         raise Refusal(f"what stands before {sign} cannot be changed")
-    if target.text.isidentifier():
-        r.assigned(target.text, value.text)
+    r.threads.assigned(target.text, value.text + f" {target.text}" * (sign != "="))
     if sign == "=":
-        value = values.convert(r.out, value, target.type)
-    elif (target.type.plain or target.type.kind == "pointer") and value.type.plain:
+        value = initializers.convert(r, value, target.type)
+    elif _is_as_in_c(sign, target.type, value.type):
         values.binary(r.out, sign[:-1], target, value)  # For its checks.
     else:
         return functions.call(r, f"operator{sign}", [], [target, value])
     return Value(f"({target.text} {sign} {value.text})", target.type)
+
+
+def _is_as_in_c(sign: str, target: Type, given: Type) -> bool:
+    """Whether OpenCL C's compound assignment does what CUDA's does."""
+    if sign in ("<<=", ">>=") or (target.integral and given.kind == "f") or target.tag:
+        return False
+    return (target.plain or target.kind == "pointer") and given.plain
+
+
+def additive(r: Reader) -> Value:
+    """An expression that a > ends."""
+    return _binary(r, _BINDING["+"])
 
 
 def _binary(r: Reader, level: int) -> Value:
@@ -96,7 +130,7 @@ def _binary(r: Reader, level: int) -> Value:
     while _BINDING.get(r.peek(), -1) >= level:
         sign = r.next()
         other = _binary(r, _BINDING[sign] + 1)
-        if "struct" in (value.type.kind, other.type.kind):
+        if functions.is_overloaded(r, sign, [value, other]):
             value = functions.call(r, f"operator{sign}", [], [value, other])
         else:
             value = values.binary(r.out, sign, value, other)
@@ -106,19 +140,23 @@ def _binary(r: Reader, level: int) -> Value:
 def _unary(r: Reader) -> Value:
     if sign := r.take("+", "-", "!", "~"):
         value = _unary(r)
-        if value.type.kind == "struct":
+        if functions.is_overloaded(r, sign, [value]):
             return functions.call(r, f"operator{sign}", [], [value])
         return values.unary(r.out, sign, value)
     if sign := r.take("++", "--"):
-        return _assign(r, f"{sign[0]}=", _unary(r), values.integer(1))
+        if functions.is_overloaded(r, sign, [value := _unary(r)]):
+            return functions.call(r, f"operator{sign}", [], [value])
+        return _assign(r, f"{sign[0]}=", value, values.integer(1))
     if sign := r.take("*", "&"):
         return (values.pointee if sign == "*" else values.address)(_unary(r))
     if r.take("sizeof"):
-        return values.integer((_cast(r) or _unary(r).type).size, ULONG)
+        if not (size := (_cast(r) or _unary(r).type).size):
+            raise Refusal("the size of this is not known")
+        return values.integer(size, ULONG)
     if type := _cast(r):
         if r.peek() == "{":
-            return declarations.braced(r, type)
-        return values.convert(r.out, _unary(r), type, cast=True)
+            return initializers.braced(r, type)
+        return initializers.convert(r, _unary(r), type, cast=True)
     return _postfix(r, _primary(r))
 
 
@@ -134,13 +172,18 @@ def _cast(r: Reader) -> Type | None:
 
 
 def _postfix(r: Reader, value: Value) -> Value:
-    while sign := r.take("[", ".", "->", "++", "--"):
-        if sign == "[":
+    while sign := r.take("[", ".", "->", "++", "--", *["("] * (value.type.kind == "struct")):
+        if sign == "(":
+            value = functions.call(r, "operator()", [], [value, *arguments(r)])
+        elif sign == "[":
             value = _element(r, value, expression(r))
             r.expect("]")
         elif sign in (".", "->"):
             value = _member(r, value if sign == "." else values.pointee(value), r.name())
+        elif functions.is_overloaded(r, sign, [value, values.integer(0)]):
+            value = functions.call(r, f"operator{sign}", [], [value, values.integer(0)])
         elif value.space and (value.type.plain or value.type.kind == "pointer"):
+            r.threads.assigned(value.text, value.text)
             value = Value(f"({value.text}{sign})", value.type)
         else:
             raise Refusal(f"{sign} needs a variable that is an integer, a float or a pointer")
@@ -148,6 +191,8 @@ def _postfix(r: Reader, value: Value) -> Value:
 
 
 def _element(r: Reader, array: Value, index: Value) -> Value:
+    if array.type.kind == "struct":
+        return functions.call(r, "operator[]", [], [array, index])
     if "shape" in array.members and index.type.kind in ("array", "pointer"):
         shape, flat = array.members["shape"], "0"
         for axis in range(shape.type.length):
@@ -165,7 +210,11 @@ def _member(r: Reader, value: Value, name: str) -> Value:
             r.expect(")")
         return value.members[name]
     if name in value.type.fields:
-        return Value(f"{value.text}.m_{name}", value.type.fields[name], value.space)
+        return values.field_of(value, name)
+    if _has_method(r, value.type, name):
+        return _called(r, f".{name}", [value])
+    if value.type.kind == "struct" and (found := _static(r, value.type, name)):
+        return found
     if value.type.kind == "c" and name in ("real", "imag"):
         r.expect("(")
         part = Value(f"{value.text}.{'x' if name == 'real' else 'y'}", value.type.element)
@@ -175,16 +224,43 @@ def _member(r: Reader, value: Value, name: str) -> Value:
     raise Refusal(f"{value.type} has no member {name}")
 
 
+def _has_method(r: Reader, type: Type, name: str) -> bool:
+    return any(function.owner == type for function in r.unit.functions.get(f".{name}", []))
+
+
+def _static(r: Reader, type: Type, name: str) -> Value | None:
+    if f"{type.name}::{name}" in r.unit.functions:
+        return _called(r, f"{type.name}::{name}", [])
+    found = type.statics.get(name)
+    return found if isinstance(found, Value) else None
+
+
+def _called(r: Reader, name: str, first: list[Value]) -> Value:
+    given = templates.arguments(r)
+    if name == "numeric_limits":
+        r.expect("::")
+        name = f"__limit_{r.name()}"
+    if r.peek() == "<<<":
+        raise Refusal("an OpenCL kernel cannot launch another")
+    if not r.take("("):
+        raise Refusal("a function can only be called, as OpenCL has no pointers to functions")
+    return functions.call(r, name, given, first + arguments(r))
+
+
 def _primary(r: Reader) -> Value:
     if r.peek() == "(":
         return parenthesized(r)
     if declarations.starts_type(r):
         type = declarations.specifiers(r)[0]
+        if r.take("::"):
+            if not (static := _static(r, type, name := r.name())):
+                raise Refusal(f"{type} has no member {name}")
+            return static
         if r.peek() == "{":
-            return declarations.braced(r, type)
+            return initializers.braced(r, type)
         r.expect("(")
-        return values.construct(r.out, type, arguments(r))
-    r.skip_namespaces()
+        return initializers.construct(r, type, arguments(r))
+    scope = r.skip_namespaces()
     word = r.next()
     if word == "[":
         raise Refusal("lambdas are not translated; write a __device__ function")
@@ -194,34 +270,25 @@ def _primary(r: Reader) -> Value:
         r.expect("<")
         _, type, reference = declarations.declarator(r, declarations.specifiers(r)[0])
         r.expect(">")
+        if reference and word == "static_cast":
+            value = parenthesized(r)
+            return value if value.type == type else initializers.convert(r, value, type, cast=True)
         if reference:
             place = values.address(parenthesized(r))
             return values.pointee(values.convert(r.out, place, types.pointer(type), cast=True))
-        return values.convert(r.out, parenthesized(r), type, cast=True)
-    if isinstance(found := r.scope.get(word), Value):
+        return initializers.convert(r, parenthesized(r), type, cast=True)
+    if isinstance(found := scope.get(word), Value) and (
+        r.peek() != "(" or found.type.kind == "struct"
+    ):
         return found
-    if word not in r.unit.functions and word not in builtins.NAMES and word != "numeric_limits":
-        raise unknown(word)
-    given = template_arguments(r)
-    if word == "numeric_limits":
-        r.expect("::")
-        word = f"__limit_{r.name()}"
-    if r.peek() == "<<<":
-        raise Refusal("an OpenCL kernel cannot launch another")
-    if not r.take("("):
-        raise Refusal(f"{word} can only be called, as OpenCL has no pointers to functions")
-    return functions.call(r, word, given, arguments(r))
-
-
-def template_arguments(r: Reader) -> list[Type | Value]:
-    return [template_argument(r) for _ in r.items(">")] if r.take("<") else []
-
-
-def template_argument(r: Reader) -> Type | Value:
-    if declarations.starts_type(r):
-        return declarations.type_name(r)
-    value = _binary(r, _BINDING["+"])
-    return values.integer(known(value), value.type)
+    if isinstance(owner := scope.get(structs.OWNER), Type):
+        if _has_method(r, owner, word) and isinstance(this := scope.get("this"), Value):
+            return _called(r, f".{word}", [values.pointee(this)])
+        if static := _static(r, owner, word):
+            return static
+    if word in r.unit.functions or word in builtins.NAMES or word == "numeric_limits":
+        return _called(r, word, [])
+    raise Refusal(f"{word} is not a function") if found else unknown(word)
 
 
 def _literal(r: Reader, word: str) -> Value:

@@ -1,46 +1,38 @@
 """Choose among functions of one name, and translate the chosen one for its arguments."""
 
 import re
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from ringway.array._translate import builtins, declarations, expressions, statements, types, values
+from ringway.array._translate import (
+    builtins,
+    declarations,
+    expressions,
+    initializers,
+    statements,
+    templates,
+    types,
+    values,
+)
+from ringway.array._translate.definitions import Function
 from ringway.array._translate.reader import Reader, Scope
-from ringway.array._translate.tokens import Refusal, Token
+from ringway.array._translate.tokens import Refusal
 from ringway.array._translate.types import AUTO, PRIVATE, VOID, Type
 from ringway.array._translate.values import Value
 
-if TYPE_CHECKING:
-    from ringway.array._translate.unit import Unit
-
-
-@dataclass(eq=False)
-class Function:
-    """As it was written."""
-
-    name: str
-    template: list[list[Token]]
-    head: list[Token]  # What comes before the name.
-    parameters: list[list[Token]]
-    body: list[Token]
-    # By types and kinds of memory. None while it is being translated.
-    instances: dict[tuple[object, ...], Value | None] = field(default_factory=dict)
-
-    @property
-    def is_kernel(self) -> bool:
-        return any(token.text == "__global__" for token in self.head)
+# What an argument's conversion counts against a function.
+_PROMOTED, _CONVERTED, _CONSTRUCTED = 1, 2, 64
 
 
 class Parameter(NamedTuple):
     name: str
     type: Type
-    reference: bool = False
-    words: frozenset[str] = frozenset()
+    reference: str = ""  # As in a Declarator.
     default: Value | None = None
 
 
 class _Match(NamedTuple):
-    cost: int
+    rank: tuple[int, ...]  # The lowest is chosen. It begins with the cost of the conversions.
     function: Function
     scope: Scope
     parameters: list[Parameter]
@@ -49,140 +41,208 @@ class _Match(NamedTuple):
 
 def call(r: Reader, name: str, given: list[Type | Value], arguments: list[Value]) -> Value:
     """`given` are the template's arguments, as far as the call spells them out."""
-    candidates = reversed(r.unit.functions.get(name, []))  # A user's come before the prelude's.
-    matches = [m for f in candidates if (m := _match(r.unit, f, given, arguments))]
-    best = min(matches, key=lambda match: match.cost, default=None)
-    if name in builtins.NAMES and (best is None or best.cost > 1):
+    best = _best(r, name, given, arguments)
+    if name in builtins.NAMES and (best is None or best.rank[0]):
         try:
             return builtins.call(r, name, given, arguments)
         except Refusal:
             if best is None:
                 raise
     if best is None:
-        raise Refusal(f"no {name} takes ({', '.join(str(a.type) for a in arguments)})")
-    passed = [
-        values.address(argument) if p.reference else values.convert(r.out, argument, p.type)
-        for p, argument in zip(best.parameters, best.arguments, strict=True)
-    ]
-    parameters = [
-        p._replace(type=value.type.element if p.reference else value.type)
-        for p, value in zip(best.parameters, passed, strict=True)
-    ]
-    callee = instance(r.unit, best.function, best.scope, parameters, [v.type for v in passed])
-    if callee.text in r.unit.waiting:
-        r.waits()
+        shown = re.sub(r"^u_\d+_|^\.|(?<!operator)\(\)$", "", name)
+        kinds = ", ".join(str(a.type) for a in arguments[name.startswith(".") :])
+        raise Refusal(f"no {shown} takes ({kinds})")
+    function, scope = specialized(r, name, best.function, best.scope)
+    parameters, passed = [], []
+    for p, own, argument in zip(
+        best.parameters, parameters_of(r, function, scope), best.arguments, strict=True
+    ):
+        if p.name == "this" and argument.space is None:
+            argument = values.temporary(r.out, argument)
+        refers = values.binds(p.reference, p.type, argument)
+        value = values.address(argument) if refers else initializers.convert(r, argument, p.type)
+        parameters.append(own._replace(reference="&" * refers))
+        passed.append(value)
+    callee = instance(r, function, scope, parameters, passed)
+    if callee.text in r.unit.symbols.waiting:
+        r.threads.waits()
     texts = [value.text for value in passed] + ["rw_shared"] * r.unit.has_blocks
-    return Value(f"{callee.text}({', '.join(texts)})", callee.type)
+    result = Value(f"{callee.text}({', '.join(texts)})", callee.type)
+    return values.pointee(result) if callee.space else result
+
+
+def is_overloaded(r: Reader, sign: str, operands: list[Value]) -> bool:
+    """Whether the operator is a function of the user's for these."""
+    if any(operand.type.kind == "struct" for operand in operands):
+        return True
+    if not r.last.source.title or not any(o.type.tag or o.type.kind == "c" for o in operands):
+        return False
+    best = _best(r, f"operator{sign}", [], operands)
+    return bool(best and not best.rank[0] and not best.function.template)
+
+
+def _best(
+    r: Reader, name: str, given: list[Type | Value], arguments: list[Value], nested: bool = False
+) -> _Match | None:
+    candidates = r.unit.functions.get(name, [])[::-1]  # A user's come before the prelude's.
+    if name.startswith("operator") and any(a.type.kind == "struct" for a in arguments):
+        candidates = [f for f in candidates if f.head and f.head[0].source.title]
+    matches = [_match(r, f, given, arguments, nested) for f in candidates if f.special is None]
+    return min(filter(None, matches), key=lambda match: match.rank, default=None)
 
 
 def bind(
-    unit: "Unit", function: Function, given: list[Type | Value], arguments: list[Value]
+    r: Reader, function: Function, given: Sequence[Type | Value], actual: Sequence[Type]
 ) -> Scope | None:
-    """The template's parameters: given, deduced, or else at their defaults."""
-    scope = unit.scope.new_child()
-    names = [_before_default(item)[-1].text for item in function.template]
-    if len(given) > len(names):
-        return None
-    scope.update({name: Type("unknown", name) for name in names})
-    scope.update(zip(names, given, strict=False))
-    for item, name in zip(function.template, names, strict=True):
-        if name not in names[: len(given)] and item[0].text not in ("typename", "class"):
-            scope[name] = values.integer(1)  # Until its default is read.
-    if len(given) < len(names):
-        for p, argument in zip(parameters_of(unit, function, scope), arguments, strict=False):
-            _deduce(p.type, (argument if p.reference else values.decayed(argument)).type, scope)
-    for item, name in list(zip(function.template, names, strict=True))[len(given) :]:
-        found = scope[name]
-        if isinstance(found, Value) or found.kind == "unknown":
-            if not (default := item[len(_before_default(item)) + 1 :]):
-                return None
-            with Reader(unit, default, scope).blamed() as r:
-                scope[name] = expressions.template_argument(r)
-    return scope
+    """The template's parameters, for arguments of these types."""
+
+    def pairs(scope: Scope) -> list[tuple[Type, Type]]:
+        return [
+            (p.type, type if p.reference or type.kind != "array" else types.pointer(type.element))
+            for p, type in zip(parameters_of(r, function, scope), actual, strict=False)
+        ]
+
+    return templates.bind(r, function.template, function.scope, given, pairs)
 
 
-def _before_default(item: list[Token]) -> list[Token]:
-    texts = [token.text for token in item]
-    return item[: texts.index("=")] if "=" in texts else item
+def specialized(r: Reader, name: str, function: Function, scope: Scope) -> tuple[Function, Scope]:
+    """The specialization that stands in for a template with these arguments, or else itself."""
+    for other in r.unit.functions[name] if function.template else ():
+        if other.special is None:
+            continue
+        with Reader(r.unit, other.special, other.scope).blamed() as inner:
+            given = templates.arguments(inner)
+        taken = [p.type for p in parameters_of(r, other, other.scope)]
+        if taken == [p.type for p in parameters_of(r, function, scope)]:
+            bound = bind(r, function, given, taken)
+            if bound and _key(bound) == _key(scope):
+                return other, other.scope.new_child()
+    return function, scope
 
 
-def _deduce(pattern: Type, actual: Type, scope: Scope) -> None:
-    if pattern.kind == "unknown":
-        if scope[pattern.name] == pattern:
-            scope[pattern.name] = types.fresh(actual)
-    elif pattern.target and actual.target and pattern.kind == actual.kind:
-        _deduce(pattern.target, actual.target, scope)
+def _key(scope: Scope) -> tuple[Type | int, ...]:
+    return templates.key(scope.maps[0].values())
 
 
-def parameters_of(unit: "Unit", function: Function, scope: Scope) -> list[Parameter]:
-    found = []
+def parameters_of(r: Reader, function: Function, scope: Scope) -> list[Parameter]:
+    owner = None if function.constructs else function.owner
+    found = [Parameter("this", owner, "&")] if owner else []
     for item in function.parameters:
-        with Reader(unit, item, scope).blamed() as r:
-            base, words = declarations.specifiers(r)
-            name, type, reference = declarations.declarator(r, base)
+        with Reader(r.unit, item, scope).blamed() as inner:
+            base, words = declarations.specifiers(inner)
+            name, type, reference = declarations.declarator(inner, base, words)
             if type.kind == "array" and not reference:
                 type = types.pointer(type.element)
-            default = expressions.assignment(r) if r.take("=") else None
-            if r.peek():
-                raise expressions.unknown(r.next())
-        reference = reference and ("const" not in words or type.kind == "array")
-        found.append(Parameter(name, type, reference, frozenset(words), default))
+            default = None
+            if inner.take("=") and not templates.is_open(type):
+                default = initializers.braced(inner, type)
+            elif inner.peek() and not templates.is_open(type):
+                raise expressions.unknown(inner.next())
+        found.append(Parameter(name, type, reference, default))
     return found
 
 
 def _match(
-    unit: "Unit", function: Function, given: list[Type | Value], arguments: list[Value]
+    r: Reader, function: Function, given: list[Type | Value], arguments: list[Value], nested: bool
 ) -> _Match | None:
-    if len(arguments) > len(function.parameters):
+    """`nested` is for the constructor that converts an argument, which cannot use another."""
+    is_member = bool(function.owner) and not function.constructs
+    if len(arguments) > len(function.parameters) + is_member:
         return None
-    if (scope := bind(unit, function, given, arguments)) is None:
+    if is_member and (not arguments or arguments[0].type != function.owner):
         return None
-    parameters = parameters_of(unit, function, scope)
+    if (scope := bind(r, function, given, [argument.type for argument in arguments])) is None:
+        return None
+    parameters = parameters_of(r, function, scope)
     arguments = arguments + [p.default for p in parameters[len(arguments) :] if p.default]
     if len(arguments) < len(parameters):
         return None
-    cost = int(bool(function.template))
+    cost = 0
     for p, argument in zip(parameters, arguments, strict=True):
-        if p.reference:
-            if argument.type != p.type:
+        source = argument.type
+        if p.type in (source, values.decayed(argument).type):
+            if p.reference == "&" and argument.space is None and p.name != "this":
                 return None
-        elif not values.convertible(argument, p.type):
+        elif p.reference == "&":
             return None
-        elif values.decayed(argument).type != p.type:
-            promotes = argument.type.numeric and types.common(argument.type) == p.type
-            cost += 2 if promotes or (argument.type, p.type) == (types.FLOAT, types.DOUBLE) else 4
-    return _Match(cost, function, scope, parameters, arguments)
+        elif values.convertible(argument, p.type):
+            promotes = source.numeric and types.common(source) == p.type
+            promotes |= (source, p.type) == (types.FLOAT, types.DOUBLE)
+            promotes |= source.kind == p.type.kind == "half"
+            by_class = p.type.kind in ("c", "half")
+            cost += _PROMOTED if promotes else _CONSTRUCTED if by_class else _CONVERTED
+        elif not nested and _best(r, f"{p.type.name}()", [], [argument], nested=True):
+            cost += _CONSTRUCTED
+        else:
+            return None
+    rank = (cost, bool(function.template), -_detail(r, function), function.marked("const"))
+    return _Match((*rank, not function.marked("&")), function, scope, parameters, arguments)
+
+
+def _detail(r: Reader, function: Function) -> int:
+    """How much a template's parameters say about their types."""
+    scope = templates.opened(function.template, function.scope)
+    patterns = [p.type for p in parameters_of(r, function, scope)] if function.template else []
+    return sum(map(templates.detail, patterns)) + len(patterns) - len(set(patterns))
 
 
 def instance(
-    unit: "Unit", function: Function, scope: Scope, parameters: list[Parameter], passed: list[Type]
+    caller: Reader,
+    function: Function,
+    scope: Scope,
+    parameters: list[Parameter],
+    arguments: list[Value],
 ) -> Value:
-    """The translated function's name, and the type that it returns."""
-    bound = [v if isinstance(v, Type) else v.text for v in scope.maps[0].values()]
-    key = (*bound, *passed, *(s.settled() for type in passed for s in types.spaces_in(type)))
+    """The translated function's name and type. It has a space if it returns a reference."""
+    unit, passed, given = caller.unit, [a.type for a in arguments], _key(scope)
+    varying = [unit.symbols.varies(a.text) for a in arguments]
+    spaces = [space.settled() for type in passed for space in types.spaces_in(type)]
+    key = (*given, *passed, *spaces, *varying)
     if key in function.instances:
         if (found := function.instances[key]) is None:
             raise Refusal(f"{function.name} calls itself, and OpenCL has no recursion")
         return found
     function.instances[key] = None
     scope, heads = scope.new_child(), []
-    for p, type in zip(parameters, passed, strict=True):
-        declarations.refuse_lockstep(type, set(p.words))
+    made = (
+        Value("made", function.owner, PRIVATE) if function.constructs and function.owner else None
+    )
+    if made:
+        _enter(scope, made)
+    for p, type, varies in zip(parameters, passed, varying, strict=True):
         variable = Value(unit.out.symbol(p.name), type, PRIVATE)
-        scope[p.name] = values.pointee(variable) if p.reference else variable
+        if varies:
+            unit.symbols.varying.add(variable.text)
+        if p.name == "this":
+            _enter(scope, values.pointee(variable))
+        else:
+            scope[p.name] = values.pointee(variable) if p.reference else variable
         heads.append(unit.out.declare(type, variable.text))
     with Reader(unit, function.head, scope).blamed() as r:
-        returns = declarations.type_name(r)
+        _, returns, reference = (
+            ("", VOID, "") if made else declarations.declarator(r, *declarations.specifiers(r))
+        )
         unit.out.declare(VOID if returns == AUTO else returns)  # For its checks.
-    with Reader(unit, function.body, scope).blamed() as r:
-        r.flow.returns = returns
-        body = statements.sequence(r)
-        returns = VOID if r.flow.returns == AUTO else r.flow.returns
+    with Reader(unit, function.body, scope.new_child()).blamed() as r:
+        r.flow.refers, r.flow.shared = reference == "&", function.shared.setdefault(given, {})
+        r.flow.returns = types.pointer(returns) if r.flow.refers and returns != AUTO else returns
+        if made:
+            r.flow.leave = f"return {made.text};"
+            body = initializers.of_fields(r, function, made) + statements.sequence(r) + r.flow.leave
+        else:
+            body = statements.sequence(r)
+        returns = made.type if made else VOID if r.flow.returns == AUTO else r.flow.returns
     symbol = unit.out.symbol(function.name)
     heads += ["local char* rw_shared"] * unit.has_blocks
     unit.out.function(symbol, returns, heads, body)
-    r.assigned(symbol, body)
-    if not unit.waiting.isdisjoint(re.findall(r"\w+", body)):
-        unit.waiting.add(symbol)
-    function.instances[key] = found = Value(symbol, returns)
+    varies = unit.symbols.varies(body) if made else r.threads.result_varies
+    (unit.symbols.varying if varies else unit.symbols.uniform).add(symbol)
+    if r.threads.barriers:
+        unit.symbols.waiting.add(symbol)
+    function.instances[key] = found = Value(symbol, returns, PRIVATE if r.flow.refers else None)
     return found
+
+
+def _enter(scope: Scope, this: Value) -> None:
+    scope.update({name: values.field_of(this, name) for name in this.type.fields})
+    scope["this"] = values.address(this)

@@ -21,6 +21,7 @@ class Output:
         self.widest_float = types.DOUBLE if device.float64 else types.FLOAT
         self.shared_bytes = 0
         self._definitions: dict[str, str] = {}
+        self._temporaries: dict[str, str] = {}
         self._open_spaces: list[Space] = []
         self._numbers = itertools.count()
 
@@ -31,9 +32,16 @@ class Output:
     def define(self, symbol: str, text: str) -> None:
         self._definitions.setdefault(symbol, text)
 
+    def temporary(self, type: Type) -> str:
+        """A variable of any function that mentions it. Clang gives a literal no address space."""
+        symbol = self.symbol("temporary")
+        self._temporaries[symbol] = f"{self.declare(type, symbol)};\n"
+        return symbol
+
     def function(self, symbol: str, returns: Type, parameters: list[str], body: str) -> None:
         """Inlined, since some drivers cannot wait at a barrier in a function that is called."""
         head = self.declare(returns, f"{symbol}({', '.join(parameters) or 'void'})")
+        body = "".join(text for name, text in self._temporaries.items() if name in body) + body
         self.define(symbol, f"static inline __attribute__((always_inline)) {head} {{\n{body}\n}}")
 
     def declare(self, type: Type, inner: str = "", space: Space = PRIVATE) -> str:
@@ -49,7 +57,7 @@ class Output:
             inner = f"*{qualifier}{inner}"
             inner = f"({inner})" if type.element.kind == "array" else inner
             return self.declare(type.element, inner, type.space)
-        return f"{qualifier}{self.name(type)} {inner}".strip()
+        return f"{qualifier}{'volatile ' * type.volatile}{self.name(type)} {inner}".strip()
 
     def name(self, type: Type) -> str:
         if not type.name:

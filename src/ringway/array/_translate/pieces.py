@@ -4,7 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ringway.array._translate import declarations, expressions, statements, types, values
+from ringway.array._translate import (
+    declarations,
+    expressions,
+    initializers,
+    statements,
+    types,
+    values,
+)
 from ringway.array._translate.output import Output
 from ringway.array._translate.reader import Reader
 from ringway.array._translate.tokens import Source
@@ -79,15 +86,19 @@ def type_named(unit: Unit, source: Source) -> Type:
     return type
 
 
-def formula(unit: Unit, source: Source, seen: Sequence[Variables], type: Type) -> str:
-    """A call of a function that gives the expression's value, as that type."""
+def formula(unit: Unit, source: Source, seen: Sequence[Variables], type: Type, listed: bool) -> str:
+    """A call of a function that gives the type. With `listed`, commas part arguments."""
+    source = source._replace(text=source.text or ";")
     with unit.reader(source, unit.scope.new_child(_names(seen))).blamed() as r:
         if r.peek() == "{":
-            value = declarations.braced(r, type)
+            value = initializers.braced(r, type)
         else:
-            value = values.construct(
-                unit.out, type, [expressions.expression(r)] if r.peek() else []
-            )
+            given = [expressions.assignment(r)] if r.peek() not in ("", ";") else []
+            while r.take(","):
+                given.append(expressions.assignment(r))
+            if not listed and len(given) > 1:
+                given = [Value(f"({', '.join(v.text for v in given)})", given[-1].type)]
+            value = initializers.construct(r, type, given)
         r.take(";")
         _expect_end(r)
     return _function(unit, f"return {value.text};", seen, type)

@@ -6,8 +6,11 @@ _WORDS = """
 #define __CUDACC__ 1
 #define __CUDACC_RTC__ 1
 #define __cplusplus 201703L
-// Code that asks is sent down its oldest path, which has no warp functions.
-#define __CUDA_ARCH__ 200
+// Code that asks takes the path that it takes under CuPy. An older one is often left empty.
+#define __CUDA_ARCH__ 700
+#define __grid_constant__
+#define _Pragma(text)
+#define CHAR_BIT 8
 #define __device__
 #define __host__
 #define __forceinline__
@@ -17,6 +20,8 @@ _WORDS = """
 #define __restrict
 #define inline
 #define register
+#define explicit
+#define mutable
 #define __launch_bounds__(...)
 #define __constant__ const
 #define alignas __align__
@@ -59,21 +64,26 @@ _CONSTANTS = {
     "CUDART_NAN_F": "NAN",
     "CUDART_NAN": "__widest_float(NAN)",
     **{
-        f"{prefix}_{limit.upper()}": f"numeric_limits<{type}>::{limit}()"
-        for prefix, type in {
-            "FLT": "float",
-            "DBL": "double",
-            "SHRT": "short",
-            "INT": "int",
-            "UINT": "unsigned",
-            "LONG": "long",
-            "LLONG": "long",
-            "ULONG": "ulong",
-            "ULLONG": "ulong",
-            **{f"{u}INT{n}": f"{u.lower()}int{n}_t" for u in ("", "U") for n in (8, 16, 32, 64)},
-        }.items()
+        f"{prefix}_{limit.upper()}": f"__limit_{limit}<{type}>()"
+        for prefix, type in (("FLT", "float"), ("DBL", "double"))
         for limit in ("min", "max", "epsilon")
     },
+    **{
+        name: text
+        for bits, prefixes in {
+            8: "CHAR INT8",
+            16: "SHRT INT16",
+            32: "INT INT32",
+            64: "LONG LLONG INT64",
+        }.items()
+        for prefix in prefixes.split()
+        for name, text in {
+            f"{prefix}_MAX": f"{2 ** (bits - 1) - 1}",
+            f"{prefix}_MIN": f"(-{prefix}_MAX - 1)",
+            f"U{prefix}_MAX": f"{2**bits - 1}{'u' * (bits >= 32)}",
+        }.items()
+    },
+    "SIZE_MAX": "ULONG_MAX",
 }
 
 # Structs, since OpenCL's own vectors of three are as large as those of four.
@@ -116,14 +126,22 @@ _CONVERSIONS = [
     ),
     *(
         f"half __h{name}(half a, half b) {{ return a {sign} b; }}"
-        for name, sign in (("add", "+"), ("sub", "-"), ("mul", "*"), ("div", "/"))
+        for name, sign in (("sub", "-"), ("mul", "*"), ("div", "/"))
+    ),
+    *(
+        f"bool __h{name}(half a, half b) {{ return a {sign} b; }}"
+        for name, sign in (("lt", "<"), ("le", "<="), ("eq", "=="), ("ge", ">="), ("gt", ">"))
+    ),
+    *(
+        f"half h{name}(half x) {{ return {name}(x); }}"
+        for name in ("sqrt", "rsqrt", "exp", "log", "sin", "cos", "floor", "ceil")
     ),
 ]
 
-# Each is defined for floats under its name with an f, and for any type without.
+# An integer fits both overloads alike, and of such functions the last is chosen.
 _REAL = [
-    f"{template} {head.replace('@', suffix).replace('T', type)} {{ {body} }}"
-    for template, type, suffix in (("template <class T>", "T", ""), ("", "float", "f"))
+    f"{head.replace('@', suffix).replace('T', type)} {{ {body} }}"
+    for type, suffix in (("float", "f"), ("float", ""), ("__widest_float", ""))
     for head, body in {
         "void sincos@(T x, T* s, T* c)": "*s = sin(x); *c = cos(x);",
         "void sincospi@(T x, T* s, T* c)": "*s = sinpi(x); *c = cospi(x);",
@@ -144,6 +162,19 @@ _OTHERS = """
 #define __fdividef __fdiv_rn
 #define fdividef __fdiv_rn
 #define __float2half_rn __float2half
+#define __fma_rn fma
+#define __dsqrt_rn sqrt
+template <class A, class B> struct is_same { static const bool value = __same<A, B>(); };
+half __hfma(half a, half b, half c) { return fmaf(a, b, c); }
+template <class A, class B> auto __hadd(A a, B b) {
+    if constexpr (__same<decltype(a + b), int>()) return int((long(a) + b) >> 1);
+    else return half(a) + half(b);
+}
+half __hneg(half x) { return -x; }
+uint umin(uint a, uint b) { return min(a, b); }
+uint umax(uint a, uint b) { return max(a, b); }
+float norm3df(float x, float y, float z) { return hypot(hypot(x, y), z); }
+float rhypotf(float x, float y) { return 1 / hypot(x, y); }
 half __float2half(float x) { return x; }
 float __half2float(half x) { return x; }
 float __int2float_rn(int x) { return x; }
@@ -159,8 +190,8 @@ int __clzll(ulong x) { return __cl_clz(x); }
 int __ffs(uint x) { return 32 - __clz(x & -x); }
 int __ffsll(ulong x) { return 64 - __clzll(x & -x); }
 uint __brev(uint x) { uint y = 0; for (int k = 0; k < 32; k++) y = y << 1 | x >> k & 1; return y; }
-int __mul24(int a, int b) { return a * b; }
-uint __umul24(uint a, uint b) { return a * b; }
+int __mul24(int a, int b) { return long(a << 8 >> 8) * (b << 8 >> 8); }
+uint __umul24(uint a, uint b) { return (a & 0xffffff) * (b & 0xffffff); }
 int __mulhi(int a, int b) { return __cl_mul_hi(a, b); }
 uint __umulhi(uint a, uint b) { return __cl_mul_hi(a, b); }
 ulong __umul64hi(ulong a, ulong b) { return __cl_mul_hi(a, b); }

@@ -8,7 +8,7 @@ from ringway.array._translate.tokens import Refusal, Source, Token, lines_of, sp
 
 # The prelude has what can be had of these.
 _HEADERS = re.compile(
-    r"(cuda/std/)?c?(math|float|limits|stdint|stddef|stdio|stdlib|assert|complex)(\.h)?"
+    r"(cuda/std/)?c?(math|float|limits|type_traits|stdint|stddef|stdio|stdlib|assert|complex)(\.h)?"
     r"|(cuda|cuda_runtime|cuda_fp16|math_constants|cuComplex|device_launch_parameters"
     r"|device_functions|vector_types|thrust/complex)\.h|cupy/(complex\.cuh|carray\.cuh"
     r"|atomics\.cuh|float16\.cuh|math_constants\.h)"
@@ -75,8 +75,12 @@ class Preprocessor:
             " ".join(token.text for token in rest),
         )
         tokens = self._expand(_retokenized(text, rest[0]))
-        numbers = [t._replace(text="0") if t.text.isidentifier() else t for t in tokens]
-        return bool(self._evaluate(numbers))
+        numbers = [
+            t._replace(text=str(int(t.text == "true"))) if t.text.isidentifier() else t
+            for t in tokens
+        ]
+        wide = [t._replace(text=t.text + "L" * t.text.isdigit()) for t in numbers]
+        return bool(self._evaluate(wide))
 
     def _obey(self, word: str, rest: list[Token]) -> None:
         texts = [token.text for token in rest]
@@ -103,7 +107,9 @@ class Preprocessor:
         tokens, done, place = list(tokens), [], 0
         while place < len(tokens):
             token, place = tokens[place], place + 1
-            macro = None if token.text in hidden else self._macros.get(token.text)
+            if token.text in hidden:
+                token = token._replace(final=True)
+            macro = None if token.final else self._macros.get(token.text)
             called = place < len(tokens) and tokens[place].text == "("
             if macro is None or (macro.parameters is not None and not called):
                 done.append(token)
@@ -128,21 +134,25 @@ class Preprocessor:
         self, use: Token, macro: _Macro, arguments: dict[str, list[Token]], hidden: frozenset[str]
     ) -> list[Token]:
         filled: list[Token] = []
+        joins = False  # Whether anything stands to the left of a ##.
         texts = ["", *(token.text for token in macro.body), ""]
         for before, text, after in zip(texts, texts[1:], texts[2:], strict=False):
             given = arguments.get(text, [use._replace(text=text)])
-            if text == "##" or (text == "#" and after in arguments):
+            if text == "##":
+                continue
+            if text == "#" and after in arguments:
                 continue
             if before == "#" and text in arguments:
                 quoted = re.sub(
                     r'["\\]', r"\\\g<0>", "".join(" " * t.spaced + t.text for t in given)
                 )
                 given = [use._replace(text=f'"{quoted.strip()}"')]
-            elif before == "##" and filled and given:
+            elif before == "##" and joins and given:
                 given = _retokenized(filled.pop().text + given[0].text, use) + given[1:]
             elif after != "##" and text in arguments:
                 given = self._expand(given, hidden)
             filled += given
+            joins = bool(given) or (joins and before == "##")
         return filled
 
 

@@ -1,12 +1,12 @@
 """A place in the tokens, with the names that are known there."""
 
 import contextlib
-import re
 from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from ringway.array._translate.divergence import Divergence
 from ringway.array._translate.tokens import Refusal, Token
 from ringway.array._translate.types import VOID, Type
 from ringway.array._translate.values import Value
@@ -22,8 +22,9 @@ class Flow:
     """What is known about the function that is being translated."""
 
     returns: Type = VOID
-    conditions: list[str] = field(default_factory=list)  # Those that lead to this statement.
-    early_return: Token | None = None  # One that only some of a block's threads may take.
+    refers: bool = False  # Whether it returns a reference, as a pointer.
+    leave: str = "return;"
+    shared: dict[int, int] = field(default_factory=dict)  # Each declaration's offset, by its place.
 
 
 class Reader:
@@ -31,6 +32,7 @@ class Reader:
         self.unit, self.out = unit, unit.out
         self.tokens, self.place = list(tokens), 0
         self.scope, self.flow = scope, Flow()
+        self.threads = Divergence(unit.symbols)
 
     @property
     def last(self) -> Token:
@@ -53,8 +55,9 @@ class Reader:
 
     def expect(self, text: str) -> None:
         if text == ">" and self.peek() == ">>":
-            self.tokens[self.place] = self.tokens[self.place]._replace(text=">")
-        elif not self.take(text):
+            half = self.tokens[self.place]._replace(text=">")
+            self.tokens[self.place : self.place + 1] = half, half
+        if not self.take(text):
             raise Refusal(
                 f"expected {text!r} before {repr(self.peek()) if self.peek() else 'the end'}"
             )
@@ -64,10 +67,19 @@ class Reader:
             raise Refusal(f"expected a name, not {text!r}")
         return text
 
-    def skip_namespaces(self) -> None:
-        self.take("::")
-        while self.peek(1) == "::" and self.peek().isidentifier():
-            self.place += 2
+    def past_namespaces(self) -> tuple[int, Scope]:
+        """How far ahead the next name itself is, and where to look it up."""
+        ahead = int(self.peek() == "::")
+        while self.peek(ahead + 1) == "::" and self.peek(ahead).isidentifier():
+            if isinstance(self.scope.get(self.peek(ahead)), Type):
+                break
+            ahead += 2
+        return ahead, self.unit.scope if ahead else self.scope
+
+    def skip_namespaces(self) -> Scope:
+        ahead, scope = self.past_namespaces()
+        self.place += ahead
+        return scope
 
     def items(self, closing: str) -> Iterator[None]:
         """Yield once for each item of a list with commas, and pass its closing bracket."""
@@ -80,9 +92,7 @@ class Reader:
     @contextlib.contextmanager
     def block(self) -> Iterator[None]:
         self.scope = self.scope.new_child()
-        depth = len(self.flow.conditions)
         yield
-        del self.flow.conditions[depth:]
         self.scope = self.scope.parents
 
     @contextlib.contextmanager
@@ -92,19 +102,6 @@ class Reader:
             yield self
         except Refusal as refusal:
             raise (refusal.at(self.last) if self.tokens else refusal) from None
-
-    def varies(self, text: str) -> bool:
-        """Whether translated code is seen to depend on the thread's index."""
-        return not self.unit.varying.isdisjoint(re.findall(r"\w+", text))
-
-    def assigned(self, symbol: str, text: str) -> None:
-        if self.varies(text):
-            self.unit.varying.add(symbol)
-
-    def waits(self) -> None:
-        """Note a barrier."""
-        if self.flow.early_return:
-            raise Refusal(
-                "some threads return here while others go on to __syncthreads(), which on OpenCL "
-                "every thread of a block must reach; put the work under an `if` instead"
-            ).at(self.flow.early_return)
+        except RecursionError:
+            deep = Refusal("this nests too deeply, or a template calls itself without end")
+            raise (deep.at(self.last) if self.tokens else deep) from None

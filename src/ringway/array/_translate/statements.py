@@ -1,8 +1,8 @@
 """Read statements."""
 
-from ringway.array._translate import declarations, expressions, values
+from ringway.array._translate import declarations, expressions, initializers, values
 from ringway.array._translate.reader import Reader
-from ringway.array._translate.tokens import Refusal
+from ringway.array._translate.tokens import Refusal, split
 from ringway.array._translate.types import AUTO, BOOL, VOID
 
 
@@ -21,11 +21,12 @@ def _statement(r: Reader) -> str:
         r.next()
         return f"{{\n{text}\n}}"
     if word := r.take("if", "while", "do", "for", "switch"):
-        with r.block():
-            return _control(r, word)
+        return {"if": _if, "switch": _switch, "do": _do}.get(word, _loop)(r)
     if r.take("return"):
         return _return(r)
     if word := r.take("break", "continue", "goto"):
+        if word != "goto":
+            r.threads.leaves(r.last)
         label = f" label_{r.name()}" if word == "goto" else ""
         r.expect(";")
         return f"{word}{label};"
@@ -46,7 +47,7 @@ def _simple(r: Reader) -> str:
     line = r.tokens[r.place].line if r.peek() else 1
     if r.take(";"):
         return ";"
-    if declarations.starts_type(r):
+    if declarations.starts_declaration(r):
         return f"\n#line {line}\n{declarations.declaration(r)}"
     text = expressions.expression(r).text
     r.expect(";")
@@ -58,50 +59,94 @@ def _body(r: Reader) -> str:
         return f"{{ {_statement(r)} }}"
 
 
-def _condition(r: Reader, end: str) -> values.Value:
+def _condition(r: Reader, end: str) -> str:
+    if declarations.starts_declaration(r) and r.peek(1) not in ("(", "{", "<", "::"):
+        raise Refusal("a condition cannot declare a variable; declare it on the line before")
     condition = values.convert(r.out, expressions.expression(r), BOOL)
     r.expect(end)
-    r.flow.conditions.append(condition.text)
-    return condition
+    return condition.text
 
 
-def _control(r: Reader, word: str) -> str:
-    if word == "switch":
-        chosen = expressions.parenthesized(r).text
-        r.flow.conditions.append(chosen)
-        return f"switch ({chosen}) {_body(r)}"
-    if word == "do":
+def _if(r: Reader) -> str:
+    if r.take("constexpr"):
+        holds = expressions.known(expressions.parenthesized(r))
+        text = _body(r) if holds else _skip(r)
+        return f"{{ {text} {(_skip(r) if holds else _body(r)) if r.take('else') else ''} }}"
+    r.expect("(")
+    condition = _condition(r, ")")
+    with r.threads.under(condition):
+        text = f"if ({condition}) {_body(r)}"
+        return f"{text} else {_body(r)}" if r.take("else") else text
+
+
+def _switch(r: Reader) -> str:
+    chosen = expressions.parenthesized(r)
+    if not chosen.type.integral:
+        raise Refusal(f"a switch needs an integer, not {chosen.type}")
+    with r.threads.switch(chosen.text):
+        return f"switch ({chosen.text}) {_body(r)}"
+
+
+def _do(r: Reader) -> str:
+    with r.threads.loop(r.last) as tested:
         body = _body(r)
         r.expect("while")
         r.expect("(")
-        condition = _condition(r, ")").text
-        r.expect(";")
-        return f"do {body} while ({condition});"
-    r.take("constexpr")
+        tested.append(_condition(r, ")"))
+    r.expect(";")
+    return f"do {body} while ({tested[0]});"
+
+
+def _loop(r: Reader) -> str:
+    """A `for` or a `while`."""
+    start, first, step = r.last, "", ""
     r.expect("(")
-    if word == "for":
-        first = _simple(r)
-        condition = "" if r.take(";") else _condition(r, ";").text
-        step = "" if r.peek() == ")" else expressions.expression(r).text
-        r.expect(")")
-        return f"{{ {first} for (; {condition}; {step}) {_body(r)} }}"
-    text = f"{word} ({_condition(r, ')').text}) {_body(r)}"
-    return f"{text} else {_body(r)}" if word == "if" and r.take("else") else text
+    with r.block(), r.threads.loop(start) as tested:
+        if start.text == "while":
+            tested.append(_condition(r, ")"))
+        else:
+            first = _simple(r)
+            tested.append("" if r.take(";") else _condition(r, ";"))
+        with r.threads.under(tested[0]):
+            if start.text == "for":
+                step = "" if r.peek() == ")" else expressions.expression(r).text
+                r.expect(")")
+            return f"{{ {first} for (; {tested[0]}; {step}) {_body(r)} }}"
+
+
+def _skip(r: Reader) -> str:
+    """Pass a statement that `if constexpr` leaves out, which need not be valid for these types."""
+    if word := r.take("if", "for", "while", "switch"):
+        r.take("constexpr")
+        r.expect("(")
+        r.place = split(r.tokens, r.place - 1)[1]
+        _skip(r)
+        if word == "if" and r.take("else"):
+            _skip(r)
+    elif r.peek() == "{":
+        r.place = split(r.tokens, r.place)[1]
+    elif r.take("do"):
+        _skip(r)
+        _skip(r)
+    else:
+        while r.next() != ";":
+            pass
+    return ";"
 
 
 def _return(r: Reader) -> str:
-    flow = r.flow
-    if not flow.early_return and r.varies(" ".join(flow.conditions)):
-        flow.early_return = r.last
+    flow, start = r.flow, r.last
     if r.take(";"):
         if flow.returns not in (VOID, AUTO):
             raise Refusal(f"this function must return {flow.returns}")
-        return "return;"
+        r.threads.leaves(start)
+        return flow.leave
     if r.peek() == "{":
-        value = declarations.braced(r, flow.returns)
+        value = initializers.braced(r, flow.returns)
     else:
-        value = values.decayed(expressions.expression(r))
+        value = (values.address if flow.refers else values.decayed)(expressions.expression(r))
     r.expect(";")
+    r.threads.leaves(start, value.text)
     if flow.returns == AUTO:
         flow.returns = value.type
-    return f"return {values.convert(r.out, value, flow.returns).text};"
+    return f"return {initializers.convert(r, value, flow.returns).text};"

@@ -25,6 +25,7 @@ class Token(NamedTuple):
     source: Source
     line: int
     spaced: bool = False
+    final: bool = False  # A macro's name within its own expansion, which is never expanded.
 
 
 class Refusal(Exception):

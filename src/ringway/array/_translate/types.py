@@ -4,8 +4,11 @@ A `bool` is a byte, and a half is a struct of its bits, so both may lie in any m
 number is a vector of two.
 """
 
+import functools
 import itertools
+from collections.abc import MutableMapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -61,6 +64,14 @@ class Type:
     length: int = 0
     space: Space = field(default=PRIVATE, compare=False)
     fields: dict[str, "Type"] = field(default_factory=dict, compare=False)
+    statics: MutableMapping[str, Any] = field(default_factory=dict, compare=False)  # After `::`.
+    arguments: "tuple[Type | int, ...]" = ()  # Of the template that it came from.
+    tag: str = ""  # Sets an enum, or CUDA's half, apart from the type that it is made of.
+    volatile: bool = field(default=False, compare=False)
+
+    @property
+    def parts(self) -> "tuple[Type | int, ...]":
+        return (self.target,) if self.target else self.arguments
 
     @property
     def element(self) -> "Type":
@@ -91,16 +102,20 @@ class Type:
         return names.get(self.kind) or self.name.split("_", 2)[-1] or self.kind
 
 
+@functools.cache
 def of(dtype: DType) -> Type:
     if dtype.name == "float16":
         return Type("half", "rw_half", 2, 2)
     part = of(dtypes.real_of(dtype)) if dtype.kind == "c" else None
-    return Type(dtype.kind, spelling.value(dtype), dtype.itemsize, dtype.itemsize, part)
+    size, statics = dtype.itemsize, {"value_type": part} if part else {}
+    return Type(dtype.kind, spelling.value(dtype), size, size, part, statics=statics)
 
 
 BOOL, INT, UINT, LONG, ULONG, HALF, FLOAT, DOUBLE = (
     of(np.dtype(code)) for code in ("?", "i4", "u4", "i8", "u8", "f2", "f4", "f8")
 )
+# Arithmetic on CuPy's float16 gives floats, and on this it gives halves.
+CUDA_HALF = replace(HALF, tag="__half")
 VOID, AUTO, STRING = Type("void", "void", 1), Type("auto"), Type("string")
 
 
@@ -122,7 +137,7 @@ def complex_of(part: Type) -> Type:
 
 def struct(name: str, fields: dict[str, Type], alignment: int) -> Type:
     alignment = max([alignment, *(member.alignment for member in fields.values())])
-    return Type("struct", name, aligned(end_of(fields), alignment), alignment, fields=fields)
+    return Type("struct", name, aligned(end_of(fields) or 1, alignment), alignment, fields=fields)
 
 
 def end_of(fields: dict[str, Type]) -> int:
@@ -153,5 +168,5 @@ def common(*types: Type) -> Type:
     for type in itertools.filterfalse(lambda type: type.numeric, types):
         raise Refusal(f"a number is needed here, not {type}")
     ranks = {"c": 2, "f": 1}
-    promoted = [FLOAT if t.kind == "half" else INT if t.size < 4 else t for t in types]
+    promoted = [FLOAT if t.kind == "half" else INT if t.size < 4 else of(t.dtype) for t in types]
     return max(promoted, key=lambda type: (ranks.get(type.kind, 0), type.size, type.kind == "u"))

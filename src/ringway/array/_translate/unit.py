@@ -4,12 +4,20 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 
 from ringway._drivers.contract import Abilities
-from ringway.array._translate import builtins, declarations, expressions, prelude
-from ringway.array._translate.functions import Function
+from ringway.array._translate import (
+    builtins,
+    declarations,
+    definitions,
+    expressions,
+    prelude,
+    structs,
+)
+from ringway.array._translate.definitions import Function
+from ringway.array._translate.divergence import Symbols
 from ringway.array._translate.output import Output
 from ringway.array._translate.preprocess import Preprocessor
 from ringway.array._translate.reader import Reader, Scope
-from ringway.array._translate.tokens import Refusal, Source, Token, split
+from ringway.array._translate.tokens import Refusal, Source, Token
 from ringway.array._translate.types import Type
 
 
@@ -25,8 +33,11 @@ class Unit:
         self.has_blocks = placeholders is None
         self.scope: Scope = ChainMap(builtins.names(self))
         self.functions: dict[str, list[Function]] = {}
-        self.varying = {"get_local_id"}  # Symbols that differ among the threads of a block.
-        self.waiting = {"barrier"}  # Symbols of functions that wait for the whole block.
+        self.generics: dict[str, structs.Generic] = {}
+        self.defaults: dict[str, tuple[dict[str, list[Token]], Scope]] = {}  # Of structs' fields.
+        self._namespaces: list[str] = []
+        self._homes: dict[str, str] = {}  # The namespace of each of the user's names.
+        self.symbols = Symbols()
         self._preprocessor = Preprocessor(self._evaluate)
         self.read(Source("", prelude.TEXT))
         self.scope.update(placeholders or {})
@@ -45,67 +56,54 @@ class Unit:
                 self._outermost(r)
 
     def _evaluate(self, tokens: list[Token]) -> int:
-        return expressions.known(expressions.expression(Reader(self, tokens, self.scope)))
+        r = Reader(self, tokens, self.scope)
+        value = expressions.expression(r)
+        if r.peek():
+            raise Refusal(f"this condition is not understood from {r.peek()!r} on")
+        return expressions.known(value)
 
     def _outermost(self, r: Reader) -> None:
-        """Namespaces and `extern "C"` are flattened."""
         if r.peek() == "extern" and r.peek(1).startswith('"'):
             r.place += 2
         elif r.take("namespace"):
-            while r.next() != "{":
-                pass
-        elif r.take("using"):
+            name = ""
+            while (word := r.next()) != "{":
+                name += word
+            self._namespaces.append(name)
+        elif r.take("{"):
+            self._namespaces.append("")
+        elif r.take("}"):
+            del self._namespaces[-1:]
+        elif not r.take(";"):
+            before = dict(self.scope.maps[0]) if r.tokens[r.place].source.title else None
+            names = self._definition(r)
+            if before is not None:
+                names += [n for n, now in self.scope.maps[0].items() if before.get(n) is not now]
+                self._claim(names)
+
+    def _definition(self, r: Reader) -> list[str]:
+        """Returns the name of the function, if it is one."""
+        template = definitions.template(r)
+        if template is not None and r.take("struct", "class"):
+            structs.generic(r, template)
+        elif template is None and r.take("using"):
             declarations.alias(r)
-        elif not r.take(";", "{", "}"):
-            template = _template(r)
-            if (name := _function_name(r)) is not None:
-                self._function(r, template or [], name)
-            elif template is None:
-                declarations.declaration(r, outermost=True)
-            else:
-                raise Refusal("only functions can be templates")
+        elif name_at := definitions.function_name(r):
+            if function := definitions.function(r, template, name_at):
+                self.functions.setdefault(function.name, []).append(function)
+                return [function.name]
+        elif template is None:
+            declarations.declaration(r, outermost=True)
+        else:
+            raise Refusal("only functions and structs can be templates")
+        return []
 
-    def _function(self, r: Reader, template: list[list[Token]], name_at: slice) -> None:
-        head, name = r.tokens[r.place : name_at.start], "".join(t.text for t in r.tokens[name_at])
-        parameters, r.place = split(r.tokens, name_at.stop)
-        r.take("noexcept")
-        if r.take(";"):
-            return
-        if name.endswith(">") and not name.startswith("operator"):
-            raise Refusal("specializations of templates are not translated; overload the function")
-        r.expect("{")
-        start, r.place = r.place, split(r.tokens, r.place - 1)[1]
-        if [[token.text for token in item] for item in parameters] in ([[]], [["void"]]):
-            parameters = []
-        function = Function(name, template, head, parameters, r.tokens[start : r.place - 1])
-        self.functions.setdefault(name, []).append(function)
-
-
-def _template(r: Reader) -> list[list[Token]] | None:
-    if not r.take("template"):
-        return None
-    items: list[list[Token]] = []
-    if r.take("<"):
-        for _ in r.items(">"):
-            start = r.place
-            while r.peek() not in (",", ">"):
-                if r.next() in ("...", "<"):
-                    raise Refusal("a template's parameters must be single types or integers")
-            items.append(r.tokens[start : r.place])
-    return items
-
-
-def _function_name(r: Reader) -> slice | None:
-    """Where the name is, if a function is next."""
-    for place in range(r.place + 1, len(r.tokens) - 1):
-        before, text = r.tokens[place - 1].text, r.tokens[place].text
-        if text == "operator":
-            return slice(place, place + 2)
-        if text == "(" and before not in ("__align__", "decltype"):
-            return None if r.tokens[place + 1].text == "*" else slice(place - 1, place)
-        if text in (";", "=", "{", "["):
-            break
-    return None
+    def _claim(self, names: list[str]) -> None:
+        """Namespaces are flattened, so a name can be in only one."""
+        home = "::".join(filter(None, self._namespaces))
+        for name in filter(str.isidentifier, set(names) - {"unnamed"}):
+            if self._homes.setdefault(name, "" if name in builtins.NAMES else home) != home:
+                raise Refusal(f"{name} is also a name outside this namespace; rename one of them")
 
 
 def _directives(options: Sequence[str]) -> str:

@@ -1,13 +1,19 @@
 """Translated expressions, and the conversions and operators between them."""
 
 import operator
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ringway.array._translate import types
 from ringway.array._translate.output import Output
 from ringway.array._translate.tokens import Refusal
-from ringway.array._translate.types import BOOL, FLOAT, INT, LONG, Space, Type
+from ringway.array._translate.types import BOOL, CUDA_HALF, FLOAT, INT, LONG, UINT, Space, Type
+
+LOCKSTEP = (
+    "volatile shared memory counts on a warp's threads keeping in step, which OpenCL does not "
+    "promise; use __syncthreads()"
+)
 
 
 @dataclass(frozen=True)
@@ -40,8 +46,8 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
     "|": operator.or_,
     "^": operator.xor,
     "%": lambda a, b: a - b * _quotient(a, b),
-    "<<": lambda a, b: a << b % 64,
-    ">>": lambda a, b: a >> b % 64,
+    "<<": lambda a, b: a << min(b % 2**32, 64),
+    ">>": lambda a, b: a >> min(b % 2**32, 64),
     **_COMPARISONS,
 }
 
@@ -72,8 +78,23 @@ def pointee(value: Value) -> Value:
 
 def address(value: Value) -> Value:
     if value.space is None:
-        raise Refusal("this is not a variable or an element, so it has no address")
+        raise Refusal("this is not a variable or an element, so it has no address; copy it to one")
     return Value(f"(&{value.text})", types.pointer(value.type, value.space))
+
+
+def temporary(out: Output, value: Value) -> Value:
+    """A copy that has an address."""
+    symbol = out.temporary(value.type)
+    return Value(f"(*({symbol} = {value.text}, &{symbol}))", value.type, types.PRIVATE)
+
+
+def field_of(value: Value, name: str) -> Value:
+    return Value(f"{value.text}.m_{name}", value.type.fields[name], value.space)
+
+
+def binds(reference: str, type: Type, value: Value) -> bool:
+    """Whether a reference is to the value itself. A constant one may be to a converted copy."""
+    return reference == "&" or bool(reference and value.space and type in (value.type, types.AUTO))
 
 
 def convertible(value: Value, type: Type) -> bool:
@@ -100,6 +121,8 @@ def convert(out: Output, value: Value, type: Type, *, cast: bool = False) -> Val
     if type.kind == "pointer":
         for ours, theirs in zip(types.spaces_in(type), types.spaces_in(source), strict=False):
             ours.join(theirs)
+        if type.element.volatile and type.space.name == "local":
+            raise Refusal(LOCKSTEP)
     elif source == type:
         return Value(text, type, constant=value.constant)
     elif value.constant is not None and type.integral:
@@ -109,6 +132,9 @@ def convert(out: Output, value: Value, type: Type, *, cast: bool = False) -> Val
         return convert(out, Value(f"rw_from_half({text})", FLOAT), type, cast=cast)
     elif type.kind == "b":
         return Value(f"({text} != 0)", type)
+    elif source.kind == "f" and type.integral and re.search(r"[a-z]_", text):
+        # A literal, which has no symbol in it, stays a cast: a constant cannot call a function.
+        text = _saturated(out, value, type)
     elif type.kind == "half":
         out.name(type)
         return Value(f"rw_to_half({text})", type)
@@ -117,6 +143,18 @@ def convert(out: Output, value: Value, type: Type, *, cast: bool = False) -> Val
             return Value(f"convert_{out.name(type)}({text})", type)
         return construct(out, type, [value, integer(0)])
     return Value(f"(({out.declare(type)}){text})", type)
+
+
+def _saturated(out: Output, value: Value, type: Type) -> str:
+    """NVIDIA's GPUs clamp a float to 32 bits or more. Not every driver makes 0 of a NaN."""
+    real, wide = value.type.name, (type if type.size >= 4 else INT if type.kind == "i" else UINT)
+    symbol = f"rw_{wide.name}_of_{real}"
+    out.define(
+        symbol,
+        f"static inline {wide.name} {symbol}({out.name(value.type)} x) "
+        f"{{ return x != x ? 0 : convert_{wide.name}_sat(x); }}",
+    )
+    return f"{symbol}({value.text})"
 
 
 def construct(out: Output, type: Type, arguments: list[Value]) -> Value:
@@ -136,12 +174,13 @@ def construct(out: Output, type: Type, arguments: list[Value]) -> Value:
 def unary(out: Output, sign: str, value: Value) -> Value:
     if sign == "!":
         return binary(out, "==", convert(out, value, BOOL), integer(0))
+    result = CUDA_HALF if value.type == CUDA_HALF else types.common(value.type)
     value = convert(out, value, types.common(value.type))
     if sign == "~" and not value.type.integral:
         raise Refusal(f"~ needs an integer, not {value.type}")
     if (known := value.constant) is not None:
         return integer({"+": known, "-": -known, "~": ~known}[sign], value.type)
-    return Value(f"({sign}{value.text})", value.type)
+    return convert(out, Value(f"({sign}{value.text})", value.type), result)
 
 
 def binary(out: Output, sign: str, a: Value, b: Value) -> Value:
@@ -159,11 +198,26 @@ def binary(out: Output, sign: str, a: Value, b: Value) -> Value:
     if type.kind == "c":
         return _on_complex(out, sign, a, b, type)
     type = types.common(a.type) if sign in ("<<", ">>") else type
+    rounds = a.type == b.type == CUDA_HALF and sign not in _COMPARISONS
     a, b = convert(out, a, type), convert(out, b, type)
     type = BOOL if sign in _COMPARISONS else type
     if a.constant is not None and b.constant is not None and (b.constant or sign not in "/%"):
         return integer(_FOLDS[sign](a.constant, b.constant), type)
-    return Value(f"({a.text} {sign} {b.text})", type)
+    if sign in ("<<", ">>") and not (b.constant is not None and 0 <= b.constant < 8 * type.size):
+        return _shifted(out, sign, a, b)
+    return convert(out, Value(f"({a.text} {sign} {b.text})", type), CUDA_HALF if rounds else type)
+
+
+def _shifted(out: Output, sign: str, a: Value, b: Value) -> Value:
+    """A shift by the whole width or more shifts out every bit on NVIDIA's GPUs. OpenCL's wraps."""
+    name, last = a.type.name, 8 * a.type.size - 1
+    symbol = f"rw_shift_{'left' if sign == '<<' else 'right'}_{name}"
+    out.define(
+        symbol,
+        f"static inline {name} {symbol}({name} x, uint n) "
+        f"{{ return n > {last} ? x {sign} {last} {sign} 1 : x {sign} n; }}",
+    )
+    return Value(f"{symbol}({a.text}, {b.text})", a.type)
 
 
 def _on_pointers(out: Output, sign: str, a: Value, b: Value) -> Value:
