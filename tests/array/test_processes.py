@@ -136,8 +136,9 @@ def test_a_reader_sees_a_whole_file_or_none(cache):
         assert set(threads.map(exchange, versions * 50)) <= set(versions)
 
 
-def test_a_folder_that_cannot_be_written_costs_only_time():
-    succeeds(ADD, RINGWAY_KERNEL_CACHE=f"{os.devnull}/kernels")
+@pytest.mark.parametrize("parent", [os.devnull, "~no-such-user"])
+def test_a_folder_that_cannot_be_written_costs_only_time(parent):
+    succeeds(ADD, RINGWAY_KERNEL_CACHE=f"{parent}/kernels")
 
 
 def test_the_cache_drops_what_was_used_longest_ago_and_nothing_else(cache, monkeypatch):

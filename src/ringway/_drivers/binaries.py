@@ -19,6 +19,7 @@ MOST_BYTES = 512 << 20
 _TRIM_EVERY = 64
 _DIGEST = hashlib.sha256().digest_size
 _SUFFIX = ".kernel"  # The user may name a folder that holds other files.
+_UNUSABLE = (OSError, RuntimeError)  # The second is for a user who has no home.
 _stores = itertools.count()
 
 
@@ -34,7 +35,7 @@ def name_for(*parts: str) -> str:
 def load(name: str) -> bytes | None:
     try:
         stored = (folder() / name).read_bytes()
-    except OSError:
+    except _UNUSABLE:
         return None
     with contextlib.suppress(OSError):
         os.utime(folder() / name)
@@ -43,7 +44,7 @@ def load(name: str) -> bytes | None:
 
 
 def store(name: str, binary: bytes) -> None:
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(*_UNUSABLE):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         if not next(_stores) % _TRIM_EVERY:
             trim()

@@ -1,7 +1,8 @@
 """The Driver contract: allocate, copy, compile, launch, finish.
 
 Buffers, kernels and events are the driver's own handles. Each is released with its last
-reference, once the work that was queued on it has ended.
+reference, once the work that was queued on it has ended. Any call may raise DeviceError or
+MemoryError, which may be for earlier work.
 """
 
 from collections.abc import Sequence
@@ -77,7 +78,10 @@ class Queue(Protocol):
         values: bytes,
         local_bytes: int = 0,
     ) -> None:
-        """`items` is a multiple of `group`, and `values` is the kernel's struct."""
+        """`items` is a multiple of `group`, and `values` is the kernel's struct.
+
+        It waits while too many earlier launches have yet to run.
+        """
 
     def mark(self) -> Event:
         """An event that happens when the work so far has ended."""

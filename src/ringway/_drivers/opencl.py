@@ -11,8 +11,8 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import pyopencl as cl
 from pyopencl import _cl
@@ -23,6 +23,30 @@ from ringway._drivers.contract import Abilities, Buffer, CompileError, DeviceErr
 _KINDS = {"cpu": cl.device_type.CPU, "gpu": cl.device_type.GPU}
 _FLUSH_EVERY = 16  # A driver may start no work until it is flushed.
 _LARGEST_STAGED, _MOST_STAGED = 1 << 20, 32
+# A driver may queue launches without limit, and a process cannot exit until they have all run.
+_MOST_QUEUED = 1024
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _failure(error: cl.Error) -> Exception:
+    if isinstance(error, cl.MemoryError):
+        return MemoryError(f"the OpenCL driver is out of memory: {error}")
+    return DeviceError(f"the OpenCL driver reports: {error}")
+
+
+def _reporting(call: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Raise the contract's errors. pyopencl's are neither Python's MemoryError nor RuntimeError."""
+
+    @functools.wraps(call)
+    def reporting(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        try:
+            return call(*args, **kwargs)
+        except cl.Error as error:
+            raise _failure(error) from None
+
+    return reporting
 
 
 def devices() -> list[cl.Device]:
@@ -68,6 +92,7 @@ def abilities(number: int) -> Abilities:
 
 
 class Driver:
+    @_reporting
     def __init__(self, number: int) -> None:
         self.abilities = abilities(number)
         self._device = device = devices()[number]
@@ -93,6 +118,7 @@ class Driver:
             raise MemoryError(str(error)) from None
         return buffer
 
+    @_reporting
     def compile(self, source: str, options: Sequence[str] = ()) -> "Program":
         _Forked.refuse_if_so()
         flags = " ".join([*self._options, *options])
@@ -112,6 +138,7 @@ class Driver:
         binaries.store(name, program.get_info(cl.program_info.BINARIES)[0])
         return Program(program, self._device)
 
+    @_reporting
     def queue(self) -> "Queue":
         _Forked.refuse_if_so()
         timed = cl.command_queue_properties.PROFILING_ENABLE
@@ -142,14 +169,17 @@ class Event:
     def __init__(self, handle: cl.Event) -> None:
         self.handle = handle
 
+    @_reporting
     def done(self) -> bool:
         _Forked.refuse_if_so()
         return self.handle.command_execution_status <= cl.command_execution_status.COMPLETE
 
+    @_reporting
     def wait(self) -> None:
         _Forked.refuse_if_so()
         self.handle.wait()
 
+    @_reporting
     def seconds(self) -> float:
         return self.handle.profile.end / 1e9
 
@@ -160,8 +190,10 @@ class Queue:
         self._launches = 0
         self._last: cl.Event | None = None
         self._staged: deque[cl.Event] = deque()  # Each holds the bytes that it writes.
+        self._flushed: deque[cl.Event] = deque()
         _queues.add(self)
 
+    @_reporting
     def write(self, buffer: Buffer, offset: int, source: memoryview) -> None:
         if source.nbytes > _LARGEST_STAGED or self.idle():
             cl.enqueue_copy(self._handle, buffer, source, dst_offset=offset)
@@ -171,13 +203,9 @@ class Queue:
             self._handle, buffer, bytes(source), dst_offset=offset, is_blocking=False
         )
         self._staged.append(event)
-        self.await_writes(_MOST_STAGED)
+        _await(self._staged, _MOST_STAGED)
 
-    def await_writes(self, all_but: int = 0) -> None:
-        with contextlib.suppress(IndexError):  # Another thread was first.
-            while len(self._staged) > all_but:
-                self._staged.popleft().wait()
-
+    @_reporting
     def read(self, buffer: Buffer, offset: int, target: memoryview) -> None:
         cl.enqueue_copy(self._handle, target, buffer, src_offset=offset)
 
@@ -191,34 +219,49 @@ class Queue:
         local_bytes: int = 0,
     ) -> None:
         handle, place = kernel.handle, 0
-        with kernel.lock:
-            for buffer in buffers:
-                handle.set_arg(place, buffer)
-                place += 1
-            handle._set_arg_buf(place, values)  # `set_arg` takes 12 µs to recognise bytes.
-            if local_bytes:
-                handle.set_arg(place + 1, cl.LocalMemory(local_bytes))
-            self._last = cl.enqueue_nd_range_kernel(self._handle, handle, items, group)
-        self._launches += 1
-        if not self._launches % _FLUSH_EVERY:
-            self._handle.flush()
+        try:  # `_reporting` would add to every small operation's cost.
+            with kernel.lock:
+                for buffer in buffers:
+                    handle.set_arg(place, buffer)
+                    place += 1
+                handle._set_arg_buf(place, values)  # `set_arg` takes 12 µs to recognise bytes.
+                if local_bytes:
+                    handle.set_arg(place + 1, cl.LocalMemory(local_bytes))
+                self._last = cl.enqueue_nd_range_kernel(self._handle, handle, items, group)
+            self._launches += 1
+            if not self._launches % _FLUSH_EVERY:
+                self._handle.flush()
+                self._flushed.append(self._last)
+                _await(self._flushed, _MOST_QUEUED // _FLUSH_EVERY)
+        except cl.Error as error:
+            raise _failure(error) from None
 
+    @_reporting
     def mark(self) -> Event:
         self._last = marker = cl.enqueue_marker(self._handle)
         self._handle.flush()
         return Event(marker)
 
+    @_reporting
     def wait_for(self, event: Event) -> None:
         self._last = cl.enqueue_barrier(self._handle, wait_for=[event.handle])
 
+    @_reporting
     def idle(self) -> bool:
         self._handle.flush()
         return self._last is None or Event(self._last).done()
 
+    @_reporting
     def finish(self) -> None:
         if self._last is not None:
             self._last.wait()  # rusticl's `finish` may return before an event shows as done.
         self._handle.finish()
+
+
+def _await(events: deque[cl.Event], all_but: int) -> None:
+    with contextlib.suppress(IndexError):  # Another thread was first.
+        while len(events) > all_but:
+            events.popleft().wait()
 
 
 class _Forked(Queue):
@@ -230,7 +273,7 @@ class _Forked(Queue):
     def prepare() -> None:
         """The event of a staged write waits as it is dropped, which in a child is for ever."""
         for queue in list(_queues):
-            queue.await_writes()
+            _await(queue._staged, 0)
 
     @classmethod
     def begin(cls) -> None:

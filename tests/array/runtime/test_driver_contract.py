@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ringway._drivers.contract import CompileError
+from ringway._drivers.contract import CompileError, DeviceError
 from ringway.array._base import context
 
 pytestmark = pytest.mark.portable
@@ -98,3 +98,12 @@ def test_a_refusal_to_compile_gives_the_reason(driver, reverse):
         driver.compile(SOURCE)
     with pytest.raises(CompileError, match="'absent'"):
         driver.compile(SOURCE, ["-DFACTOR=2"]).kernel("absent")
+
+
+def test_a_drivers_refusal_is_a_device_error(driver, reverse):
+    queue, kernel = driver.queue(), driver.compile(SOURCE, ["-DFACTOR=2"]).kernel("reverse")
+    buffer = filled(driver, queue)
+    with pytest.raises(DeviceError, match="INVALID_VALUE"):
+        read(queue, buffer, first=1)
+    with pytest.raises(DeviceError, match="INVALID_WORK_"):
+        queue.launch(kernel, (1 << 20,), (1 << 20,), [buffer, buffer], bytes(4), 16)

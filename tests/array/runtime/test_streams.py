@@ -156,3 +156,17 @@ def test_markers_leave_a_function_as_it_is():
         cuda.nvtx.RangePush("range")
         assert [marked(-1), marked(-2)] == [1, 2]
         cuda.nvtx.RangePop()
+
+
+def test_the_host_runs_only_so_far_ahead_of_the_device():
+    a = pair(0)
+    a += a
+    slow_copy(a)
+    event = cuda.Stream.null.record()
+    for _ in range(1100):
+        a += a
+    assert event.done
+
+
+def test_a_priority_is_brought_within_the_devices_range():
+    assert cuda.Stream(priority=-1).priority == 0

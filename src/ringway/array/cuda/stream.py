@@ -29,8 +29,12 @@ _thread = _Thread()
 
 
 class Stream:
-    """A sequence of work on the current device. `with` makes it the calling thread's stream."""
+    """A sequence of work on the current device. `with` makes it the calling thread's stream.
 
+    A priority is a hint, which is brought within the device's range. OpenCL's has only 0.
+    """
+
+    priority = 0
     null: ClassVar["Stream"]
     ptds: ClassVar["Stream"]
 
@@ -41,8 +45,6 @@ class Stream:
         ptds: bool = False,
         priority: int | None = None,
     ) -> None:
-        if priority:
-            raise NotImplementedError(f"a stream's priority must be None or 0, not {priority}")
         self._own: tuple[Context, Lane] | None = None  # The null stream is on every device.
         self.is_non_blocking = bool(non_blocking) and not (null or ptds)
         self.device_id = -1
