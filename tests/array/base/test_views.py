@@ -60,6 +60,7 @@ def test_an_operator_in_place_reads_before_it_writes(data):
 
 
 @pytest.mark.broad
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize("source", DTYPES)
 def test_each_dtype_converts_to_each_other(source):
     a = np.abs(sample(9, source)).astype(source)

@@ -215,6 +215,7 @@ def test_the_dtype_of_out_is_the_one_added_in():
         (lambda a: a.max(where=False), ValueError, "needs initial"),
         (lambda a: a.sum(where=a), TypeError, "booleans as where, not float32"),
         (lambda a: a.sum(initial=[1, 2]), TypeError, "not builtins.list"),
+        (lambda a: a.sum(initial=a), ValueError, r"one number as initial, not the shape \(2, 3\)"),
         (lambda a: a.var(ddof=1, correction=1), ValueError, "not both"),
         (lambda a: cp.sum(a.get()), TypeError, "asarray"),
     ],
@@ -222,3 +223,19 @@ def test_the_dtype_of_out_is_the_one_added_in():
 def test_a_bad_argument_is_refused(call, error, text):
     with pytest.raises(error, match=text):
         call(cp.asarray(sample((2, 3))))
+
+
+@pytest.mark.broad
+def test_an_initial_value_on_the_device_stays_there(monkeypatch):
+    values, first = sample((3, 4)), np.array([0, 1], "int8")
+    a, initial = cp.asarray(values), cp.asarray(first)[1]
+    with monkeypatch.context() as patch:
+        patch.setattr(cp, "asnumpy", None)
+        found = [a.sum(0, initial=initial), a.max(1, initial=initial)]
+        found.append(a.min(1, a[:, 0], initial=a[0, 0]))
+    same(found, [values.sum(0) + 1, values.max(1, initial=1), values.min(1, initial=values[0, 0])])
+
+
+@pytest.mark.broad
+def test_ddof_may_be_an_array():
+    agree("var", sample(5), ddof=np.array(1))

@@ -6,30 +6,21 @@ import pickle
 from collections.abc import Iterator
 from pathlib import Path
 from types import GenericAlias
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ringway import array as cp
-from ringway.array._base import context, layout
+from ringway.array._base import context, dtypes, forwarding, layout
 from ringway.array._base.context import Context
 from ringway.array._base.device import Device
 from ringway.array._base.dtypes import DType
-from ringway.array._base.forwarding import arithmetic, binary, method, reflected, unary
+from ringway.array._base.flags import Flags
+from ringway.array._base.forwarding import arithmetic, binary, method, position, reflected, unary
 from ringway.array._base.layout import Layout, Shape
 from ringway.array._base.pointer import MemoryPointer
 from ringway.array._base.pool import Memory
 from ringway.array._namespace import Absent, present
-
-
-class Flags(NamedTuple):
-    c_contiguous: bool
-    f_contiguous: bool
-    owndata: bool
-
-    def __getitem__(self, name: Any) -> Any:
-        name = name.lower()
-        return getattr(self, f"{name}_contiguous" if name in ("c", "f") else name)
 
 
 class ndarray:
@@ -92,10 +83,10 @@ class ndarray:
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        try:
-            self._layout = cp.reshape(self, shape, copy=False)._layout
-        except ValueError as error:
-            raise AttributeError(str(error)) from None
+        reshaped = cp.reshape(self, shape)
+        if reshaped._memory is not self._memory:
+            raise AttributeError(f"the shape cannot become {shape} without a copy; use reshape")
+        self._layout = reshaped._layout
 
     @property
     def dtype(self) -> DType:
@@ -172,7 +163,7 @@ class ndarray:
         self.imag[...] = value
 
     def _part(self, which: int) -> "ndarray":
-        half = np.dtype(f"f{self.itemsize // 2}")
+        half = dtypes.real_of(self.dtype)
         part = self._view(self.shape, tuple(2 * step for step in self._steps), dtype=half)
         part._offset += which * half.itemsize
         return part
@@ -261,6 +252,13 @@ class ndarray:
 
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
         return cp.compress(condition, self, axis, out)
+
+    def put(self, indices: Any, values: Any, mode: str = "wrap") -> None:
+        cp.put(self, indices, values, mode)
+
+    def conjugate(self) -> Any:
+        """An array that is not complex is its own conjugate."""
+        return cp.conjugate(self) if self.dtype.kind == "c" else self
 
     def to_device(self, device: Any, /, *, stream: Any = None) -> "ndarray":
         if stream is not None:
@@ -360,7 +358,8 @@ class ndarray:
         return cp._interop.dispatch.call_function(self, func, types, args, kwargs)
 
     def __matmul__(self, other: Any) -> Any:
-        return cp.matmul(self, other)
+        known = isinstance(other, (ndarray, *forwarding.HOST_OPERANDS))
+        return cp.matmul(self, other) if known else NotImplemented
 
     def __rmatmul__(self, other: Any) -> Any:
         return cp.matmul(other, self)
@@ -393,12 +392,12 @@ class ndarray:
     all, any, max, min = method("all"), method("any"), method("max"), method("min")
     sum, prod, mean, ptp = method("sum"), method("prod"), method("mean"), method("ptp")
     var, std, trace, dot = method("var"), method("std"), method("trace"), method("dot")
-    argmax, argmin, nonzero = method("argmax"), method("argmin"), method("nonzero")
+    argmax, argmin, nonzero = position("argmax"), position("argmin"), method("nonzero")
     cumsum, cumprod, clip = method("cumsum"), method("cumprod"), method("clip")
     argsort, argpartition = method("argsort"), method("argpartition")
     searchsorted, diagonal = method("searchsorted"), method("diagonal")
-    take, put, choose, repeat = method("take"), method("put"), method("choose"), method("repeat")
-    round, conj, conjugate = method("round"), method("conj"), method("conjugate")
+    take, choose, repeat = method("take"), method("choose"), method("repeat")
+    round, conj = method("round"), conjugate
     squeeze, swapaxes = method("squeeze"), method("swapaxes")
 
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]

@@ -1,9 +1,11 @@
 """Copy and convert elements."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
+from ringway.array._base.context import callers_level
 from ringway.array._base.ndarray import blank, ndarray
 from ringway.array._kernels.map import Map
 
@@ -25,6 +27,9 @@ def assign(target: ndarray, source: Any) -> None:
     elif source.dtype == target.dtype:
         _COPY(as_bits(source), as_bits(target))
     else:
+        if source.dtype.kind == "c" and target.dtype.kind not in "bc":
+            message = f"casting {source.dtype} to {target.dtype} discards the imaginary part"
+            warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=callers_level())
         _COPY(source, target)
 
 

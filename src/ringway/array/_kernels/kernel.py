@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ringway.array._base import dtypes
+from ringway.array._base import dtypes, layout
 from ringway.array._base.context import Context
 from ringway.array._base.dtypes import DType
+from ringway.array._base.ndarray import allocate
 from ringway.array._kernels import library, spelling
 
 # Rounding must not depend on which products a compiler fuses. Kernels call `fma` or `mad` for that.
@@ -222,6 +223,19 @@ def _encoder(dtype: DType) -> Callable[[Any], bytes]:
 def _int64(number: Any) -> int:
     fits = type(number) is int and -(2**63) <= number < 2**63
     return number if fits else int(np.array(number, np.int64))
+
+
+def axes_table(here: Context, numbers: Sequence[int], beside: int) -> tuple[Parameter, Any]:
+    """The parameter `rw_axes` and its value, for a kernel with `beside` other parameters.
+
+    A driver may take as little as 1,024 bytes of arguments. More than that go in a buffer.
+    """
+    if 8 * len(numbers) + 16 * beside <= here.abilities.argument_bytes - 256:
+        return Parameter("rw_axes", "int64", length=str(len(numbers))), packed(numbers)
+    table = allocate(layout.dense(here, np.dtype(np.int64), (len(numbers),)))
+    here.thread.lane.queue.write(table._memory.buffer, 0, memoryview(packed(numbers)))
+    here.thread.lane.queue.finish()  # Any stream may launch the plan.
+    return Parameter("rw_axes", "int64", raw=True), table
 
 
 def packed(integers: Sequence[int] | bytes) -> bytes:

@@ -10,14 +10,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ringway.array._base import layout
 from ringway.array._base.context import Context
 from ringway.array._base.layout import Shape
-from ringway.array._base.ndarray import allocate
 from ringway.array._kernels import spelling
-from ringway.array._kernels.kernel import Parameter, packed
+from ringway.array._kernels.kernel import Parameter, axes_table
 from ringway.array._kernels.loops import Operand
 
 Axis = tuple[int, ...]  # Its length, and then each track's step.
@@ -74,16 +71,11 @@ class Lines:
         return kept, folded if serial else len(self.folded)
 
     def table(self, here: Context, parameters: int) -> tuple[Parameter, Any]:
-        """`rw_axes`, and its value. It goes in a buffer if a driver might refuse its size."""
+        """`rw_axes`, and its value."""
         numbers: list[int] = []
         for axes, rank in zip((self.kept, self.folded), self.ranks(here.serial), strict=True):
             numbers += [n for axis in axes + [self._unit] * (rank - len(axes)) for n in axis]
-        if 8 * len(numbers) + 16 * parameters <= here.abilities.argument_bytes - 256:
-            return Parameter("rw_axes", "int64", length=str(len(numbers))), packed(numbers)
-        table = allocate(layout.dense(here, np.dtype(np.int64), (len(numbers),)))
-        here.thread.lane.queue.write(table._memory.buffer, 0, memoryview(packed(numbers)))
-        here.thread.lane.queue.finish()  # Any stream may launch the plan.
-        return Parameter("rw_axes", "int64", raw=True), table
+        return axes_table(here, numbers, parameters)
 
 
 class Walk(NamedTuple):

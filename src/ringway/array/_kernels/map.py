@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ringway.array._base.dtypes import DType
 from ringway.array._base.layout import Shape
 from ringway.array._base.ndarray import allocate, ndarray, overlap
 from ringway.array._kernels import loops, spelling
-from ringway.array._kernels.kernel import Kernel, Parameter, packed, parameters_in, types_among
+from ringway.array._kernels.kernel import Kernel, Parameter, axes_table, parameters_in, types_among
 
 Run = Callable[[Sequence[Any]], Any]
 Launch = Callable[[list[Any]], None]
@@ -98,46 +98,63 @@ def refuse_unless_operand(name: str, argument: Any) -> None:
         )
 
 
+class Call(NamedTuple):
+    """The checked arguments of a map or a reduction, with None for each output that is left out."""
+
+    here: Context
+    given: list[Any]
+    types: dict[str, DType]
+    settings: dict[str, Any]  # Those for the kernel, with every placeholder.
+
+
+def checked_call(
+    name: str,
+    inputs: Sequence[Parameter],
+    outputs: Sequence[Parameter],
+    arguments: Sequence[Any],
+    settings: Mapping[str, Any],
+) -> Call:
+    parameters, count = [*inputs, *outputs], len(inputs)
+    if not count <= len(arguments) <= len(parameters):
+        raise TypeError(
+            f"{name} takes {count} inputs and up to {len(outputs)} outputs, "
+            f"not {len(arguments)} arguments"
+        )
+    given: list[Any] = [*arguments, *[None] * (len(parameters) - len(arguments))]
+    here = context_among(name, given) or settings.get("context") or context.current()
+    own = {key: v for key, v in settings.items() if key not in ("context", "order", "shape")}
+    for place, (parameter, argument) in enumerate(zip(parameters, given, strict=True)):
+        if isinstance(argument, ndarray):
+            own.setdefault(parameter.type, argument.dtype)
+        elif parameter.raw or (place >= count and argument is not None):
+            raise TypeError(f"{name} needs an array on the device as {parameter.name}")
+        elif place < count and not parameter.length:
+            refuse_unless_operand(name, argument)
+    own = {key: v for key, v in own.items() if key not in dtypes.BY_NAME}
+    types = {**dtypes.BY_NAME, **types_among(own)}
+    for parameter, argument in zip(parameters, given, strict=True):
+        if parameter.raw and argument.dtype != types[parameter.type]:
+            raise TypeError(
+                f"{name} needs {types[parameter.type]} as {parameter.name}, not {argument.dtype}"
+            )
+    return Call(here, given, types, own)
+
+
 class Plan:
     """All that follows from the arguments' layouts."""
 
     def __init__(self, source: Map, arguments: Sequence[Any], settings: Mapping[str, Any]) -> None:
-        settings, count = dict(settings), len(source.inputs)
-        parameters = source.inputs + source.outputs
-        if not count <= len(arguments) <= len(parameters):
-            raise TypeError(
-                f"{source.name} takes {count} inputs and up to {len(source.outputs)} outputs, "
-                f"not {len(arguments)} arguments"
-            )
+        parameters, count = source.inputs + source.outputs, len(source.inputs)
         self._source, self._settings, self._count = source, dict(settings), count
-        self._absent = [None] * (len(parameters) - len(arguments))
-        given: list[Any] = [*arguments, *self._absent]
-        here = settings.pop("context", None)
-        here = context_among(source.name, given) or here
-        order = settings.pop("order", "C")
-        here = here or context.current()
-        shapes = [settings.pop("shape", ())]
-        for place, (parameter, argument) in enumerate(zip(parameters, given, strict=True)):
-            if isinstance(argument, ndarray):
-                settings.setdefault(parameter.type, argument.dtype)
-                shapes += [argument.shape] * (not parameter.raw)
-            elif parameter.raw or (place >= count and argument is not None):
-                raise TypeError(f"{source.name} needs an array on the device as {parameter.name}")
-            elif place < count and not parameter.length:
-                refuse_unless_operand(source.name, argument)
-        settings = {name: v for name, v in settings.items() if name not in dtypes.BY_NAME}
-        types = {**dtypes.BY_NAME, **types_among(settings)}
-        shape = layout.broadcast_shape(*shapes)
-        for parameter, argument in zip(parameters, given, strict=True):
-            if parameter.raw and argument.dtype != types[parameter.type]:
-                raise TypeError(
-                    f"{source.name} needs {types[parameter.type]} as {parameter.name}, "
-                    f"not {argument.dtype}"
-                )
-
+        here, given, types, own = checked_call(
+            source.name, source.inputs, source.outputs, arguments, settings
+        )
+        self._absent = given[len(arguments) :]
         forms = [a._layout if isinstance(a, ndarray) else None for a in given]
         self._made, self._written = [], []
         walked = [f for f, p in zip(forms, parameters, strict=True) if f and not p.raw]
+        shape = layout.broadcast_shape(settings.get("shape", ()), *[f.shape for f in walked])
+        order = settings.get("order", "C")
         steps = layout.dense_steps(shape, layout.axes_among(order, shape, walked))
         for place, parameter in enumerate(source.outputs, count):
             if (form := forms[place]) is None:
@@ -162,7 +179,7 @@ class Plan:
             if forms[place]
         ]
         self._several = len(source.outputs) != 1
-        self._facts = here, shape, forms, types, settings
+        self._facts = here, shape, forms, types, own
         self._launches: dict[Twins, Launch] = {}
         self._twins_matter = here.serial and not source.vectors and math.prod(shape) > _SHORTEST_RUN
 
@@ -227,10 +244,8 @@ class Plan:
             twin = declared[twins[place]].name if regular and place in twins else ""
             operands.append(operand._replace(twin=twin))
 
-        # A driver may take as little as 1,024 bytes of arguments. More than that go in a buffer.
-        inline = 8 * len(axes) + 16 * (len(parameters) + 1) <= here.abilities.argument_bytes - 256
-        parameters += [Parameter("rw_size", "int64"), Parameter("rw_run", "int64")]
-        parameters.append(Parameter("rw_axes", "int64", not inline, str(len(axes)) * inline))
+        parameter, table = axes_table(here, axes, len(parameters) + 1)
+        parameters += [Parameter("rw_size", "int64"), Parameter("rw_run", "int64"), parameter]
         loop = "tiled" if tiled else "serial" if here.serial else "uint" if size < 2**32 else "long"
         lanes = lanes_of(here) if source.vectors else 1
         key = (*operands, *parameters, loop, rank, lanes, *(types.items() if lanes > 1 else ()))
@@ -254,7 +269,6 @@ class Plan:
             run = -(-max(_SHORTEST_RUN, size // (8 * units)) // 64) * 64
         in_runs = tiled or here.serial
         groups = -(-size // run) if in_runs else min(built.groups_for(size), 64 * units)
-        table = packed(axes) if inline else _uploaded(here, packed(axes))
         return built.bind(groups, size, run, table)
 
 
@@ -302,10 +316,3 @@ def _widened(
         if p.type in names and not p.raw and p.name not in arrays
     ]
     return "".join(lines)
-
-
-def _uploaded(here: Context, data: bytes) -> ndarray:
-    table = allocate(layout.dense(here, np.dtype(np.int64), (len(data) // 8,)))
-    here.thread.lane.queue.write(table._memory.buffer, 0, memoryview(data))
-    here.thread.lane.queue.finish()  # Any stream may launch the plan.
-    return table

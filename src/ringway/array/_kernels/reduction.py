@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ringway.array._base import context, dtypes, layout
+from ringway.array._base import layout
 from ringway.array._base.context import Context
 from ringway.array._base.dtypes import DType
 from ringway.array._base.layout import Layout, Shape
 from ringway.array._base.ndarray import allocate, ndarray, overlap
 from ringway.array._kernels import lines, reducing, spelling
-from ringway.array._kernels.kernel import Kernel, Parameter, packed, parameters_in, types_among
+from ringway.array._kernels.kernel import Kernel, Parameter, parameters_in
 from ringway.array._kernels.lines import Lines, Walk, above
 from ringway.array._kernels.loops import Operand
-from ringway.array._kernels.map import context_among, refuse_unless_operand, remember
+from ringway.array._kernels.map import Launch, checked_call, remember
 
 _LONGEST_CHAIN = 64  # The most that one item of a GPU adds in turn, which bounds rounding.
 _MOST_PARTIALS = 2**22  # Broadcast inputs may be far larger than the device's memory.
@@ -111,37 +111,20 @@ class Plan:
         keepdims: bool,
         settings: Mapping[str, Any],
     ) -> None:
-        settings, count = dict(settings), len(source.inputs)
-        parameters = source.inputs + source.outputs
-        if not count <= len(arguments) <= len(parameters):
-            raise TypeError(
-                f"{source.name} takes {count} inputs and up to {len(source.outputs)} outputs, "
-                f"not {len(arguments)} arguments"
-            )
+        parameters, count = source.inputs + source.outputs, len(source.inputs)
         self._source, self._count = source, count
         self._settings = {**settings, "axis": axis, "keepdims": keepdims}
-        self._absent = [None] * (len(parameters) - len(arguments))
-        given = [*arguments, *self._absent]
-        here = settings.pop("context", None)
-        here = context_among(source.name, given) or here
-        here = here or context.current()
-        shapes = [settings.pop("shape", ())]
-        for place, (parameter, argument) in enumerate(zip(parameters, given, strict=True)):
-            if isinstance(argument, ndarray):
-                settings.setdefault(parameter.type, argument.dtype)
-                shapes += [argument.shape] * (place < count and not parameter.raw)
-            elif parameter.raw or (place >= count and argument is not None):
-                raise TypeError(f"{source.name} needs an array on the device as {parameter.name}")
-            elif place < count and not parameter.length:
-                refuse_unless_operand(source.name, argument)
-        settings = {name: v for name, v in settings.items() if name not in dtypes.BY_NAME}
-        types = {**dtypes.BY_NAME, **types_among(settings)}
-        shape = layout.broadcast_shape(*shapes)
+        here, given, types, chosen = checked_call(
+            source.name, source.inputs, source.outputs, arguments, settings
+        )
+        self._absent = given[len(arguments) :]
+        forms = [a._layout if isinstance(a, ndarray) else None for a in given]
+        walked = [f.shape for f, p in zip(forms, source.inputs, strict=False) if f and not p.raw]
+        shape = layout.broadcast_shape(settings.get("shape", ()), *walked)
         folded = axes_of(axis, len(shape))
         present = [axis for axis in range(len(shape)) if keepdims or axis not in folded]
         result = tuple(1 if axis in folded else shape[axis] for axis in present)
 
-        forms = [a._layout if isinstance(a, ndarray) else None for a in given]
         self._read = [place for place in range(count) if forms[place]]
         self._made, self._written, steps = [], [], {}
         for place, parameter in enumerate(parameters):
@@ -151,15 +134,9 @@ class Plan:
                 self._made.append((place, form))
             elif place >= count:
                 self._written.append(place)
-            if form is None:
+            if form is None or parameter.raw:
                 continue
-            if parameter.raw:
-                if form.dtype != types[parameter.type]:
-                    raise TypeError(
-                        f"{source.name} needs {types[parameter.type]} as {parameter.name}, "
-                        f"not {form.dtype}"
-                    )
-            elif place < count:
+            if place < count:
                 steps[place] = layout.broadcast_steps(form, shape)
             elif form.shape != result:
                 raise ValueError(
@@ -168,10 +145,10 @@ class Plan:
             else:
                 own = dict(zip(present, form.steps, strict=True))
                 steps[place] = tuple(0 if k in folded else own[k] for k in range(len(shape)))
-        self._launches: list[tuple[int, bytes]] = []
+        self._launches: list[Launch] = []
         self._scratch: Layout | None = None
         if 0 not in result:
-            self._prepare(here, shape, folded, forms, steps, types, settings)
+            self._prepare(here, shape, folded, forms, steps, types, chosen)
 
     def _prepare(
         self,
@@ -244,7 +221,8 @@ class Plan:
     def _add_launch(self, *plan: int) -> None:
         results, _, _, splits, _, share, *_ = plan
         each = share if self._built.context.serial else self._built.group // share
-        self._launches.append((above(results, each) * splits, packed(plan)))
+        groups = above(results, each) * splits
+        self._launches.append(self._built.bind(groups, plan, self._table))
 
     def run(self, arguments: Sequence[Any]) -> Any:
         given: list[Any] = [*arguments, *self._absent]
@@ -256,8 +234,8 @@ class Plan:
         for place, form in self._made:
             given[place] = allocate(form)
         scratch = given[-1] if self._scratch is None else allocate(self._scratch)
-        for groups, plan in self._launches:
-            self._built.launch(groups, *given, scratch, plan, self._table)
+        for launch in self._launches:
+            launch([*given, scratch])
         return given[-1] if len(given) == self._count + 1 else tuple(given[self._count :])
 
 

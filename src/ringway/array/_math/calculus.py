@@ -81,7 +81,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     if f.dtype == bool:
         raise TypeError("gradient needs numbers, not booleans")
     slopes = [_derivative(f, *pair, edge_order) for pair in zip(axes, spacings, strict=True)]
-    return slopes[0] if len(slopes) == 1 else tuple(slopes)
+    return slopes[0] if len(slopes) == 1 else slopes
 
 
 def _derivative(f: ndarray, axis: int, spacing: Any, edge_order: int) -> ndarray:

@@ -103,4 +103,4 @@ def isrealobj(x: Any) -> bool:
 
 def isfortran(a: Any) -> bool:
     """Whether `a` is contiguous in Fortran's order, and not in C's."""
-    return bool(a.flags.f_contiguous and not a.flags.c_contiguous)
+    return bool(a.flags.fnc)

@@ -8,6 +8,7 @@ import numpy as np
 from ringway import array as cp
 from ringway.array._base import context, dtypes
 from ringway.array._base.dtypes import DType
+from ringway.array._base.forwarding import HOST_OPERANDS
 from ringway.array._base.ndarray import ndarray
 from ringway.array._kernels import library
 from ringway.array._kernels.map import (
@@ -22,7 +23,7 @@ from ringway.array._kernels.map import (
 from ringway.array._math.operands import arrays
 
 _MASKED = Map("masked", "T x, bool keep", "T z", "z = keep ? x : z;", updates=True)
-_OPERANDS = (ndarray, int, float, complex, np.generic, np.ndarray)
+_OPERANDS = (ndarray, *HOST_OPERANDS)
 
 
 class ufunc:

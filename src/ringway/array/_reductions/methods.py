@@ -94,12 +94,14 @@ def _resolved(
 
 
 @functools.cache
-def _reduction(name: str, dtype: DType, masked: bool, started: bool) -> Reduction:
+def _reduction(name: str, dtype: DType, masked: bool, started: bool, held: bool) -> Reduction:
+    """`started` says that there is an initial value, and `held` that it is on the device."""
     fold = folds.fold(name, dtype)
-    start = f"{{ const T x = initial; const rw_A b = {fold.map}; a = {fold.reduce}; }}"
+    initial = "load<T>(initial, 0)" if held else "initial"
+    start = f"{{ const T x = {initial}; const rw_A b = {fold.map}; a = {fold.reduce}; }}"
     return Reduction(
         name,
-        "T x" + ", bool chosen" * masked + ", T initial" * started,
+        "T x" + ", bool chosen" * masked + f", {'raw ' * held}T initial" * started,
         "T z",
         f"chosen ? ({fold.map}) : rw_identity" if masked else fold.map,
         fold.reduce,
@@ -126,13 +128,19 @@ def reduce(
     out = out[0] if isinstance(out, tuple) else out
     name, dtype = _loop(name, a, dtype, out)
     inputs = [a] if where is True else [a, mask(name, where, a)]
-    if initial is not None:
-        inputs.append(initial.item() if isinstance(initial, ndarray) else initial)
+    if isinstance(initial, ndarray):
+        if initial.size != 1:
+            raise ValueError(f"{name} needs one number as initial, not the shape {initial.shape}")
+        inputs.append(copying.dense(initial, dtype))
+    elif initial is not None:
+        inputs.append(initial)
     elif name in folds.EXTREMES:
         if where is not True:
             raise ValueError(f"{name} has no identity, so where= needs initial= too")
         refuse_empty(name, a, axis)
-    kernel = _reduction(name, dtype, where is not True, initial is not None)
+    kernel = _reduction(
+        name, dtype, where is not True, initial is not None, isinstance(initial, ndarray)
+    )
     return kernel(*inputs, out, axis=axis, keepdims=keepdims, T=dtype)
 
 

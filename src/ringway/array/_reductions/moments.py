@@ -112,7 +112,7 @@ def _spread(name: str, centre_of: Routine, doc: str) -> Routine:
         kernel = _quotient(True, name.endswith("std"), bool(chosen), skips)
         real = dtypes.real_of(computed)
         types = {"T": computed, "S": real, "R": real, "Z": result}
-        lost = ddof if correction is None else correction
+        lost = float(ddof if correction is None else correction)
         return kernel(a, mean, lost, *chosen, out, axis=axis, keepdims=keepdims, **types)
 
     return named(spread, name, doc)

@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ringway import array as cp
 from ringway.array._base import dtypes
+from ringway.array._base.context import callers_level
 from ringway.array._base.ndarray import ndarray
 from ringway.array._kernels.map import Map
 from ringway.array._kernels.reduction import Reduction
@@ -132,9 +133,11 @@ def cov(
         total = float(weights.sum())
         freedom = total - ddof * (1 if trust is None else float((weights * trust).sum()) / total)
     if freedom <= 0:
-        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=2)
+        warnings.warn(
+            "Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=callers_level()
+        )
     other = centred if weights is None else centred * weights
-    products = centred @ (other.conj() if dtype.kind == "c" else other).T
+    products = centred @ other.conj().T
     return cp.asarray(products / max(freedom, 0.0), dtype).squeeze()
 
 
