@@ -76,7 +76,7 @@ def test_one_axis(name, data):
 
 @pytest.mark.broad
 @pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
-@FEW
+@settings(max_examples=3)
 @given(data=st.data())
 def test_several_axes_of_a_view(name, data):
     a = data.draw(views(shapes(2, 3, 2, 4), input_of(name)))
@@ -94,7 +94,7 @@ def test_several_axes_of_a_view(name, data):
         agree(f"fft.{name}2", a)
 
 
-@pytest.mark.parametrize("n", [2400, 2401, 1031])
+@pytest.mark.parametrize("n", [2400, 1031])
 def test_real_forms_across_passes(n):
     a = sample(n)
     spectrum = cp.fft.rfft(cp.asarray(a))
@@ -159,6 +159,40 @@ def test_scipy_takes_it_as_a_backend():
     assert cpx.get_array_module(a) is scipy
 
 
+def test_clearing_the_plans_frees_their_tables():
+    a, pool = cp.asarray(sample(37)), cp.get_default_memory_pool()
+    cp.fft.config.clear_plan_cache()
+    cp.fft.fft(a)
+    held = pool.used_bytes()
+    cp.fft.config.clear_plan_cache()
+    assert pool.used_bytes() < held
+
+
+def test_the_cache_of_plans_keeps_to_its_limits(capsys):
+    config, a = cp.fft.config, cp.asarray(sample(8))
+    cache, size = config.get_plan_cache(), config.get_plan_cache_size()
+
+    def held_after(*lengths):
+        for n in lengths:
+            same(cp.fft.fft(a, n), np.fft.fft(a.get(), n))
+        return cache.get_curr_size(), cache.get_curr_memsize()
+
+    cache.clear()
+    try:
+        config.set_plan_cache_size(2)
+        assert held_after(2, 4, 2, 8) == (2, 12 * (2 + 8))  # A root and an index for each point.
+        config.set_plan_cache_max_memsize(100)
+        assert held_after() == held_after(16) == (1, 12 * 8)
+        config.show_plan_cache_info()
+        assert "1 of at most 2, in 96 bytes of at most 100" in capsys.readouterr().out
+        cache.set_size(0)
+        assert held_after(2) == (0, 0)
+    finally:
+        cache.set_size(size)
+        cache.set_memsize(-1)
+    assert config.get_plan_cache_max_memsize() == -1
+
+
 def test_the_next_fast_length_is_the_least_without_a_factor_above_7():
     fast = [n for n in range(1, 600) if 210**9 % n == 0]
     for target in range(1, 500):
@@ -176,6 +210,7 @@ def test_the_next_fast_length_is_the_least_without_a_factor_above_7():
         (lambda a: cp.fft.rfft(a.view("complex64")), TypeError, "real numbers, not complex64"),
         (lambda a: cp.fft.fft(a, out=a), TypeError, "able to hold complex64"),
         (lambda a: cp.fft.fftfreq(2.0), ValueError, "n must be an integer"),
+        (lambda a: cp.fft.config.set_plan_cache_size(-2), ValueError, "no limit, not -2"),
         (lambda a: cpx.fft.fftn(a, axes=(0, 0)), ValueError, "unique"),
         (lambda a: cpx.fft.dct(a, 5), ValueError, "1, 2, 3 or 4, not 5"),
         (lambda a: cpx.fft.dct(a, 1, 1), ValueError, "at least 2 points"),

@@ -17,22 +17,31 @@ LARGEST_PRIME = 31
 _PREAMBLE = """
 #define PASTED(a, b) a##b
 #define JOINED(a, b) PASTED(a, b)
+#define EVERY_LANE _Pragma("unroll") for (uint l = 0; l < LANES; l++)
 #if LANES == 1
 typedef R V;
-#define GET(at) tile[at]
-#define PUT(value, at) tile[at] = (value)
+#define GATHERED(each) z_of(each[0].x, each[0].y)
+#define SCATTER(z, each) each[0] = (C)(z.x, z.y)
 #else
 typedef JOINED(SCALAR, LANES) V;
-#define GET(at) JOINED(vload, LANES)(0, tile + (at))
-#define PUT(value, at) JOINED(vstore, LANES)(value, 0, tile + (at))
+#if LANES == 4
+#define PARTS(e, part) (V)(e[0].part, e[1].part, e[2].part, e[3].part)
+#else
+#define PARTS(e, part) \\
+    (V)(e[0].part, e[1].part, e[2].part, e[3].part, e[4].part, e[5].part, e[6].part, e[7].part)
+#endif
+#define GATHERED(each) z_of(PARTS(each, x), PARTS(each, y))
+#define SCATTER(z, each) EVERY_LANE each[l] = (C)(((R*)&z.x)[l], ((R*)&z.y)[l])
 #endif
 #if GROUP == 1
 #define MEET
 #else
 #define MEET barrier(CLK_LOCAL_MEM_FENCE)
 #endif
-// Where the real part of a column's point lies. The imaginary part is LANES further on.
-#define SLOT(point, column) (2 * ((point) * columns + ((column) & -LANES)) + (column) % LANES)
+
+// Gaps keep points that lie a power of two apart in different banks of a GPU's local memory.
+#define SKEWED(k) (GROUP == 1 ? (k) : (k) + (k) / 16 + (k) / 256)
+#define SLOT(k) tile[SKEWED(k)]
 
 typedef struct { V x, y; } Z;
 static inline Z z_of(V x, V y) { Z z = {x, y}; return z; }
@@ -41,6 +50,7 @@ static inline Z less(Z a, Z b) { return z_of(a.x - b.x, a.y - b.y); }
 static inline Z over_i(Z a) { return z_of(a.y, -a.x); }
 static inline Z more(Z a, Z b, R w) { return z_of(a.x + b.x * w, a.y + b.y * w); }
 static inline Z turned(Z a, C w) { return z_of(a.x * w.x - a.y * w.y, a.x * w.y + a.y * w.x); }
+static inline Z product(Z a, Z b) { return z_of(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
 
 #define TWO(a, b) { const Z t = less(a, b); a = sum(a, b); b = t; }
 #define FOUR(a, b, c, d) { \\
@@ -85,12 +95,12 @@ def _stage(radix: int | None) -> str:
     for (uint work = me; work < whole * vectors; work += GROUP) {{
         const uint r = {radix or "small"}, b = work >> 31 - clz(vectors);
         const uint block = mul_hi(2 * b, per_gap), p = b - block * gap;
-        const uint at = SLOT(block * length + p, (work & vectors - 1) * LANES), step = SLOT(gap, 0);
+        const uint at = (block * length + p) * vectors + (work & vectors - 1), step = gap * vectors;
         Z v[{radix or LARGEST_PRIME}], y[{radix or LARGEST_PRIME}];
-        FOR (uint k = 0; k < r; k++) v[k] = z_of(GET(at + k * step), GET(at + k * step + LANES));
+        FOR (uint k = 0; k < r; k++) v[k] = SLOT(at + k * step);
         {_BUTTERFLIES.get(radix or 0, _ODD)}
         if (gap > 1) {{ FOR (uint j = 1; j < r; j++) y[j] = turned(y[j], table[blocks * p * j]); }}
-        FOR (uint j = 0; j < r; j++) PUT(y[j].x, at + j * step), PUT(y[j].y, at + j * step + LANES);
+        FOR (uint j = 0; j < r; j++) SLOT(at + j * step) = y[j];
     }}
     break;
     """
@@ -98,31 +108,44 @@ def _stage(radix: int | None) -> str:
 
 
 _LOAD = """{
-    const long at = first_in[c] + span * k;
-    C v = 0;
-    if (at < end_in[c]) v = real_in ? (C)(x[at], 0) : ((global C*)x)[at];
-    if (before && at < end_in[c]) v = times<C>(v, table[before + ps[c] + rest * k]);
-    tile[SLOT(k, c)] = v.x, tile[SLOT(k, c) + LANES] = v.y * sign_in;
+    C each[LANES];
+#define READ(value) EVERY_LANE { \\
+        const long c = vector * LANES + l, at = first_in[c] + span * k; \\
+        each[l] = at < end_in[c] ? value : 0; }
+    if (real_in) { READ((C)(x[at], 0)) } else { READ(((global C*)x)[at]) }
+    Z v = GATHERED(each);
+    if (before) {
+        READ(table[before + ps[c] + rest * k])
+        v = product(v, GATHERED(each));
+    }
+    SLOT(k * vectors + vector) = z_of(v.x, v.y * sign_in);
 }"""
 
 # A twiddle is `coarse * (1 + fine)`, from two short tables. That rounds hardly more than one.
 _STORE = """{
-    const long at = first_out[c] + stride * j;
-    const uint from = SLOT(order[j], c);
-    C v = (C)(tile[from], tile[from + LANES] * sign_out) * scale;
+    C each[LANES];
+    Z v = SLOT(order[j] * vectors + vector);
+    v = z_of(v.x * scale, v.y * (sign_out * scale));
     if (coarse) {
-        const long turn = ps[c] * j;
-        const C w = table[coarse + (turn >> fine_bits)];
-        v = times<C>(v, w + times<C>(w, table[fine + (turn & (1 << fine_bits) - 1)]));
+        EVERY_LANE each[l] = table[coarse + (ps[vector * LANES + l] * j >> fine_bits)];
+        const Z w = GATHERED(each);
+        EVERY_LANE each[l] = table[fine + (ps[vector * LANES + l] * j & (1 << fine_bits) - 1)];
+        v = product(v, sum(w, product(w, GATHERED(each))));
     }
-    if (at < end_out[c]) {
-        if (after) v = times<C>(v, table[after + places[c] + stride / inner * j]);
-        if (real_out) z[at] = v.x; else ((global C*)z)[at] = v;
+#define IF_KEPT(statement) EVERY_LANE { \\
+        const long c = vector * LANES + l, at = first_out[c] + stride * j; \\
+        if (at < end_out[c]) statement; }
+    if (after) {
+        EVERY_LANE each[l] = 0;
+        IF_KEPT(each[l] = table[after + places[c] + done * j])
+        v = product(v, GATHERED(each));
     }
+    SCATTER(v, each);
+    if (real_out) { IF_KEPT(z[at] = each[l].x) } else { IF_KEPT(((global C*)z)[at] = each[l]) }
 }"""
 
-# Fixed for a length. `stages` has a small radix in each five bits. The last four are places in
-# `table`, or 0 where it has no such part.
+# Fixed for a length. `stages` has a small radix in each byte, as Oclgrind misreads a switch on
+# fewer bits. The last four are places in `table`, or 0 where it has no such part.
 SETTINGS = ("radix", "stages", "rest", "fine_bits", "before", "after", "coarse", "fine")
 # Elements for each outer index: `pitch` lie in `x`, of which `have` are read; `keep` are written.
 GEOMETRY = (
@@ -140,10 +163,10 @@ PASS = Kernel(
     "raw R x, raw R z, raw C table, raw int32 order, R scale, "
     f"int64 settings[{len(SETTINGS)}], int64 geometry[{len(GEOMETRY)}]",
     f"""
-local R tile[2 * TILE] __attribute__((aligned(64)));
+local Z tile[SKEWED(TILE / LANES)];
 local long first_in[{MOST_COLUMNS}], end_in[{MOST_COLUMNS}], ps[{MOST_COLUMNS}];
 local long first_out[{MOST_COLUMNS}], end_out[{MOST_COLUMNS}], places[{MOST_COLUMNS}];
-const long {_NAMES}, span = stride * rest;
+const long {_NAMES}, span = stride * rest, done = stride / inner;
 const uint me = GROUP == 1 ? 0 : get_local_id(0), columns = column_count, vectors = columns / LANES;
 const R sign_in = flip_in ? -1 : 1, sign_out = flip_out ? -1 : 1;
 
@@ -156,11 +179,11 @@ for (uint c = me; c < columns; c += GROUP) {{
     ps[c] = p, places[c] = after ? q / inner : 0;
 }}
 MEET;
-if (GROUP > 1 && span == 1) {{ EACH(k, radix, c, columns) {_LOAD} }}
-else {{ EACH(c, columns, k, radix) {_LOAD} }}
+if (GROUP > 1 && span == 1) {{ EACH(k, radix, vector, vectors) {_LOAD} }}
+else {{ EACH(vector, vectors, k, radix) {_LOAD} }}
 MEET;
 for (uint stage = 0, length = radix; length > 1; stage++) {{
-    const uint small = stages >> 5 * stage & 31;
+    const uint small = (uchar)(stages >> 8 * stage);
     const uint gap = length / small, per_gap = 0x7FFFFFFFu / gap + 1;
     const uint whole = (uint)radix / small, blocks = (uint)radix / length;
     switch (small) {{
@@ -169,8 +192,8 @@ for (uint stage = 0, length = radix; length > 1; stage++) {{
     length = gap;
     MEET;
 }}
-if (GROUP > 1 && stride == 1) {{ EACH(j, radix, c, columns) {_STORE} }}
-else {{ EACH(c, columns, j, radix) {_STORE} }}
+if (GROUP > 1 && stride == 1) {{ EACH(j, radix, vector, vectors) {_STORE} }}
+else {{ EACH(vector, vectors, j, radix) {_STORE} }}
 """,
     _PREAMBLE,
 )

@@ -16,9 +16,8 @@ from ringway.array._base.dtypes import DType
 from ringway.array._base.ndarray import blank, ndarray
 from ringway.array._kernels import copying, spelling
 from ringway.array._kernels.kernel import Built, packed
-from ringway.array.fft import _kernel
+from ringway.array.fft import _cache, _kernel
 
-MOST_PLANS = 32
 _NEIGHBOURS = 8  # Columns in a tile, at least, where a column's points lie apart.
 
 
@@ -65,7 +64,7 @@ class _Chain(NamedTuple):
 def transform(a: ndarray, axis: int, form: Form, scale: float, real_out: bool = False) -> ndarray:
     """`a` has 32-bit or 64-bit floats, real or complex. The result is new, and in C's order."""
     real, inner = dtypes.real_of(a.dtype), math.prod(a.shape[axis + 1 :])
-    *others, last = _plan(a._context, real, form, inner == 1)
+    *others, last = _kept_plan(a._context, real, form, inner == 1)
     a = copying.dense(a)
     for chain in others:
         a = _run(a, axis, chain, 1, False)
@@ -138,30 +137,36 @@ def _run(a: ndarray, axis: int, chain: _Chain, scale: float, real_out: bool) -> 
     return a
 
 
-@functools.lru_cache(maxsize=MOST_PLANS)
+def _kept_plan(here: Context, real: DType, form: Form, rows: bool) -> list[_Chain]:
+    cache, key = _cache.of(here), (real, form, rows)
+    chains: list[_Chain] | None = cache._find(key)
+    if chains is None:
+        chains = _plan(here, real, form, rows)
+        passes = [step for chain in chains for step in chain.passes]
+        cache._keep(key, chains, sum(step.table.nbytes + step.order.nbytes for step in passes))
+    return chains
+
+
 def _plan(here: Context, real: DType, form: Form, rows: bool) -> list[_Chain]:
     """`rows` says that the points of a line are neighbours in memory."""
     before = None if form.before is None else form.before.table(form.have)
     after = None if form.after is None else form.after.table(form.keep)
     chain = functools.partial(_chain, here, real, rows)
     if _factors(form.n) is not None:
-        chains = [chain(form, before, after)]
-    else:
-        # Bluestein: jk = (j² + k² - (k - j)²) / 2, which makes the DFT a convolution with a chirp.
-        have = max(1, form.have)
-        m, k = fast_length(have + form.keep - 1), np.arange(max(have, form.keep), dtype=np.uint64)
-        chirp = np.exp((1j if form.inverse else -1j) * np.pi / form.n * (k * k % (2 * form.n)))
-        wrapped = np.zeros(m, complex)
-        wrapped[: form.keep] = chirp[: form.keep].conj()
-        wrapped[m - have + 1 :] = chirp[have - 1 : 0 : -1].conj()
-        before = chirp[: form.have] * (1 if before is None else before)
-        after = chirp[: form.keep] * (1 if after is None else after)
-        chains = [
-            chain(Form(m, form.have, m), before, np.fft.fft(wrapped) / m),
-            chain(Form(m, m, form.keep, inverse=True), None, after),
-        ]
-    here.thread.lane.queue.finish()  # Any stream may use the tables.
-    return chains
+        return [chain(form, before, after)]
+    # Bluestein: jk = (j² + k² - (k - j)²) / 2, which makes the DFT a convolution with a chirp.
+    have = max(1, form.have)
+    m, k = fast_length(have + form.keep - 1), np.arange(max(have, form.keep), dtype=np.uint64)
+    chirp = np.exp((1j if form.inverse else -1j) * np.pi / form.n * (k * k % (2 * form.n)))
+    wrapped = np.zeros(m, complex)
+    wrapped[: form.keep] = chirp[: form.keep].conj()
+    wrapped[m - have + 1 :] = chirp[have - 1 : 0 : -1].conj()
+    before = chirp[: form.have] * (1 if before is None else before)
+    after = chirp[: form.keep] * (1 if after is None else after)
+    return [
+        chain(Form(m, form.have, m), before, np.fft.fft(wrapped) / m),
+        chain(Form(m, m, form.keep, inverse=True), None, after),
+    ]
 
 
 def _factors(n: int) -> list[int] | None:
@@ -208,7 +213,7 @@ def _pass(here: Context, real: DType, length: int, radix: int, before: Any, afte
     table = np.concatenate([part for part in parts if part is not None], dtype=_complex(real))
     # Stages in place leave each point at its index with the digits reversed.
     order = np.arange(radix, dtype=np.int32).reshape(stages).T.ravel()
-    digits = sum(small << 5 * place for place, small in enumerate(stages))
+    digits = int.from_bytes(bytes(stages), "little")
     return _Pass(
         radix,
         cp.asarray(table, device=here),

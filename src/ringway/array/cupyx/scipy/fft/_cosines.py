@@ -53,7 +53,7 @@ def trigonometric(
         return x.copy()
     if dtype.kind == "c":  # The two parts are transformed apart, along an axis of their own.
         x = copying.dense(x).reshape(*x.shape, 1).view(dtypes.real_of(dtype))
-    orthogonal = norm == "ortho" if orthogonalize is None else orthogonalize
+    orthogonal = norm == "ortho" if orthogonalize is None else bool(orthogonalize)
     for axis, n in steps:
         if not (period := n + row.extra):
             raise ValueError("a cosine transform of type 1 needs at least 2 points, not 1")
