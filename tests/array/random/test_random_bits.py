@@ -105,6 +105,16 @@ def test_the_functions_draw_from_the_devices_state():
     assert (cp.random.randn().shape, cp.random.randn().dtype) == ((), on_device("float64"))
 
 
+def test_cupy_seed_seeds_a_new_state(monkeypatch):
+    monkeypatch.setenv("CUPY_SEED", "five")
+    cp.random.reset_states()
+    with pytest.raises(ValueError, match="CUPY_SEED must be an integer"):
+        cp.random.rand()
+    monkeypatch.setenv("CUPY_SEED", "5")
+    expected = cp.random.Generator(cp.random.Philox4x3210(5, size=2)).random(4, "float32").get()
+    same(cp.random.random(4, "float32"), expected, 0)
+
+
 @pytest.mark.skipif("OCLGRIND_LOG" in os.environ, reason="Oclgrind crashes under threads")
 def test_threads_and_children_never_share_values():
     rng, device = cp.random.default_rng(6), cp.Device()
@@ -137,6 +147,7 @@ def test_out_takes_the_values_that_a_new_array_would():
         (lambda r: r.normal([0, 1], size=(2, 1)), ValueError, "do not broadcast"),
         (lambda r: r.random(2, "int32"), TypeError, "float32 or float64, not int32"),
         (lambda r: r.random(2, out=cp.empty(3, "float32")), ValueError, "shape"),
+        (lambda r: r.random(2, np.dtype(float), cp.empty(2, "float32")), TypeError, "float64"),
         (lambda r: r.random(-1), ValueError, "negative"),
         (lambda r: r.uniform(0, np.inf), OverflowError, "finite"),
         (lambda r: r.integers(3, 3), ValueError, "low must be below high, not 3 and 3"),
@@ -145,6 +156,9 @@ def test_out_takes_the_values_that_a_new_array_would():
         (lambda r: r.binomial(3, [0.5, np.nan]), ValueError, "p must be from 0 to 1"),
         (lambda r: r.poisson(1e19), ValueError, "lam must be"),
         (lambda r: r.hypergeometric(2, 3, 6), ValueError, "nsample must be at most"),
+        (lambda r: r.hypergeometric(-1, 3, 3), ValueError, "ngood must be at least 0"),
+        (lambda r: r.bytes(-1), ValueError, "length must be at least 0"),
+        (lambda r: cp.random.RandomState(0, 101), NotImplementedError, "method must be None"),
         (lambda r: r.triangular(0, 2, 1), ValueError, "left <= mode <= right"),
         (lambda r: r.multinomial(3, [0.7, 0.7, 0]), ValueError, "sum to at most 1"),
         (lambda r: r.choice(3, 4, replace=False), ValueError, "4 items from 3"),

@@ -185,12 +185,27 @@ def test_vectors_have_the_right_margins():
 
 
 @pytest.mark.broad
+@pytest.mark.parametrize("method", ["eigh", "svd"])
+def test_normal_vectors_with_a_singular_covariance(method):
+    rng = cp.random.default_rng(5)
+    points = rng.multivariate_normal([0, 1], [[1, 2], [2, 4]], COUNT, "raise", method=method).get()
+    np.testing.assert_allclose(points[:, 1], 1 + 2 * points[:, 0], atol=1e-2)
+    fits(points[:, 0], stats.norm())
+    with pytest.warns(RuntimeWarning, match="semidefinite") as seen:
+        cp.random.multivariate_normal([0, 1], [[1, 2], [2, 1]], None, "warn", method=method)
+    assert seen[-1].filename == __file__
+    with pytest.raises(np.linalg.LinAlgError, match="pass method='eigh' or 'svd'"):
+        rng.multivariate_normal([0, 1], [[1, 2], [2, 4]])
+
+
+@pytest.mark.broad
 def test_choices_follow_their_chances():
     rng, p = cp.random.default_rng(6), [0, 0.2, 0, 0.5, 0.3, 0]
     oracle = stats.rv_discrete(values=(range(6), p))
     fits(rng.choice(6, COUNT, p=p).get(), oracle, range(5))
     equally_often(rng.choice(cp.asarray([[1, 2, 3], [4, 5, 6]]), COUNT, axis=1).get().T, 3)
     assert sorted(rng.choice(6, 3, False, p).tolist()) == [1, 3, 4]
+    assert rng.choice(3, p=np.full(3, 1 / 3, "float32").tolist()).item() in range(3)
     assert (rng.choice(5).shape, rng.choice(0, (0, 2)).shape) == ((), (0, 2))
     with pytest.raises(ValueError, match="only 3 have p above 0"):
         rng.choice(6, 4, False, p)

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from ringway.array._base.ndarray import ndarray
 from ringway.array.random import _drawing, _vectors
 from ringway.array.random._drawing import COUNT, REAL, SCALE, affine, checked, demand, draw
@@ -41,6 +43,7 @@ class Distributions:
 
     def bytes(self, length: int) -> bytes:
         """Random bytes, on the host."""
+        checked("length", COUNT, length)
         words = _drawing.integers(self._bits, 0, 2**64, -(-length // 8), "uint64")
         return words.tobytes()[:length]
 
@@ -62,9 +65,10 @@ class Distributions:
         self, ngood: Any, nbad: Any, nsample: Any, size: Any = None, dtype: Any = int
     ) -> ndarray:
         """Good items among `nsample` that are drawn without replacement."""
-        good, bad, sample = _drawing.on_one_side(ngood, nbad, nsample)
-        total = _drawing.floating(good) + _drawing.floating(bad)
-        demand(sample > total, "nsample must be at most ngood + nbad", sample)
+        counts = {"ngood": ngood, "nbad": nbad, "nsample": nsample}
+        good, bad, sample = _drawing.on_one_side(*(checked(k, COUNT, v) for k, v in counts.items()))
+        left = sample - np.int64(0) - good  # Narrow integers would wrap.
+        demand(left > bad, "nsample must be at most ngood + nbad", sample)
         return draw(self._bits, "hypergeometric", size, dtype, good, bad, sample)
 
     def triangular(

@@ -178,8 +178,9 @@ def demand(broken: Any, message: str, *received: Any) -> None:
 
 def checked(name: str, rule: Rule, value: Any) -> Any:
     value = operand(value)
-    kind = value.dtype.kind if hasattr(value, "dtype") else np.asarray(value).dtype.kind
-    if kind not in "biuf":
+    if not isinstance(value, int | float) and not (
+        isinstance(value, ndarray | np.ndarray) and value.dtype.kind in "biuf"
+    ):
         raise TypeError(f"{name} must be real, not {value!r}")
     demand(rule.broken(value), f"{name} must be {rule.text}", value)
     return value
@@ -203,7 +204,8 @@ def _result(
     shapes = [value.shape for value in values if isinstance(value, ndarray)]
     if out is not None and not isinstance(out, ndarray):
         raise TypeError(f"out must be an array on the device, not {type(out).__name__}")
-    dtype = out.dtype if out is not None and dtype in (float, None) else here.dtype(dtype)
+    unnamed = dtype is float or dtype is None
+    dtype = out.dtype if out is not None and unnamed else here.dtype(dtype)
     if dtype.kind not in kinds or dtype == np.float16:
         wanted = "float32 or float64" if kinds == "f" else "integers"
         raise TypeError(f"{name} gives {wanted}, not {dtype}")

@@ -11,6 +11,8 @@ from ringway.array.random._philox import BitGenerator, Philox4x3210
 class Generator(Distributions):
     """Random arrays on the device of the parameters, or else the current one."""
 
+    __module__ = "ringway.array.random"
+
     def __init__(self, bit_generator: BitGenerator) -> None:
         if not isinstance(bit_generator, Philox4x3210):
             raise TypeError(f"a Generator needs a Philox4x3210, not {bit_generator!r}")

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -19,7 +20,13 @@ R = TypeVar("R")
 class RandomState(Distributions):
     """NumPy's older interface. It draws on the parameters' device, or else the current one."""
 
-    def __init__(self, seed: Any = None) -> None:
+    __module__ = "ringway.array.random"
+
+    def __init__(self, seed: Any = None, method: None = None) -> None:
+        if method is not None:
+            raise NotImplementedError(
+                f"method must be None, as Philox is the only generator, not {method!r}"
+            )
         self.seed(seed)
 
     def seed(self, seed: Any = None) -> None:
@@ -71,9 +78,16 @@ _states: dict[Context, RandomState] = {}
 
 
 def get_random_state() -> RandomState:
-    """The current device's `RandomState`."""
+    """The current device's `RandomState`. A new one takes its seed from CUPY_SEED, if set."""
     here = context.current()
-    return _states.get(here) or _states.setdefault(here, RandomState())
+    return _states.get(here) or _states.setdefault(here, RandomState(_seed_from_environment()))
+
+
+def _seed_from_environment() -> int | None:
+    text = os.environ.get("CUPY_SEED", "").strip()
+    if text and not text.isdecimal():
+        raise ValueError(f"CUPY_SEED must be an integer of at least 0, not {text!r}")
+    return int(text) if text else None
 
 
 def set_random_state(rs: RandomState) -> None:

@@ -115,6 +115,8 @@ static inline void put(Real values, global F* z, long at, long size) {
 class BitGenerator:
     """A source of random bits, from a seed: None, integers, or NumPy's `SeedSequence`."""
 
+    __module__ = "ringway.array.random"
+
     def __init__(self, seed: Any = None) -> None:
         if type(self) is BitGenerator:
             raise NotImplementedError("BitGenerator is a base class; use Philox4x3210")
@@ -142,7 +144,10 @@ class BitGenerator:
 class Philox4x3210(BitGenerator):
     """Counter-based bits. It belongs to no device, and threads may share it."""
 
-    def __init__(self, seed: Any = None) -> None:
+    __module__ = "ringway.array.random"
+
+    def __init__(self, seed: Any = None, *, size: int = -1) -> None:
+        """`size` is how many states CuPy keeps. One counter serves any number of values."""
         super().__init__(seed)
         self._key, self._calls = int(self.seed_seq.generate_state(1, np.uint64).view("i8")[0]), 0
 

@@ -9,6 +9,7 @@ from ringway.array.random import _philox
 
 _STREAM = """
 #define INLINED static inline __attribute__((always_inline))
+
 // A block gives two pairs of words. `used` counts pairs.
 typedef struct { ulong key, call, position, spare; uint used; } Stream;
 
@@ -39,13 +40,37 @@ INLINED ulong up_to(Stream* s, ulong most) {
 #if BITS == 64
 #define NEXT_BITS(s) pair(s)
 #define LAST_BELOW_ONE (1 - 0x1p-53)
+#define AS_BITS as_long
+#define AS_F as_double
+typedef long Bits;
 #else
 #define NEXT_BITS(s) (uint)(pair(s) >> 32)
 #define LAST_BELOW_ONE (1 - 0x1p-24f)
+#define AS_BITS as_int
+#define AS_F as_float
+typedef int Bits;
 #endif
+#define LN_2 K(0.6931471805599453)
+
+// atanh(v) / v - 1, from the square of a v within 0.18 of 0.
+INLINED F series(F square) {
+    F sum = 0;
+    #pragma unroll
+    for (int odd = BITS == 64 ? 21 : 9; odd > 1; odd -= 2) sum = square * (sum + K(1.0) / odd);
+    return sum;
+}
+
+// The log of a positive, normal number. PoCL's `log` takes longer than all the rest of a draw.
+INLINED F ln(F x) {
+    const Bits one = AS_BITS(K(1.0)), bits = AS_BITS(x), shift = BITS == 64 ? 52 : 23;
+    const Bits power = (bits - AS_BITS(K(0.7071067811865476)) + one >> shift) - (one >> shift);
+    const F m = AS_F(bits - (power << shift)), v = (m - 1) / (m + 1);
+    return power * LN_2 + 2 * (v + v * series(v * v));
+}
+
 INLINED F uniform(Stream* s) { return BELOW_ONE(NEXT_BITS(s)); }
 INLINED F inside(Stream* s) { return min(ABOVE_ZERO(NEXT_BITS(s)), LAST_BELOW_ONE); }
-INLINED F exponential(Stream* s) { return -log(inside(s)); }
+INLINED F exponential(Stream* s) { return -ln(inside(s)); }
 
 INLINED F normal(Stream* s) {
     const F radius = sqrt(2 * exponential(s));
@@ -56,12 +81,8 @@ INLINED F normal(Stream* s) {
 _CONTINUOUS = """
 // t - log(1 + t)
 static inline F excess(F t) {
-    if (fabs(t) > K(0.1)) return t - log1p(t);
-    const F v = t / (2 + t), w = v * v;
-    F sum = 0;
-    #pragma unroll
-    for (int odd = 13; odd > 1; odd -= 2) sum = w * (sum + K(1.0) / odd);
-    return v * (t - 2 * sum);
+    const F v = t / (2 + t);
+    return fabs(v) > K(0.17) ? t - ln(1 + t) : v * (t - 2 * series(v * v));
 }
 
 // Marsaglia and Tsang, 2000.
@@ -72,7 +93,7 @@ static inline F gamma_from_one(Stream* s, F shape) {
         const F x = normal(s), u = inside(s);
         t = c * x;
         again = t <= -1 || (u > 1 - K(0.0331) * x * x * x * x
-                            && log(u) > x * x / 2 - d * (3 * excess(t) + t * t * (3 + t)));
+                            && ln(u) > x * x / 2 - d * (3 * excess(t) + t * t * (3 + t)));
     }
     return d * (1 + t) * (1 + t) * (1 + t);
 }
@@ -109,9 +130,13 @@ static inline long whole(F x) { return x < K(0x1p63) ? (long)x : LONG_MAX; }
 static inline F log_poisson(long k, F mean, F gap) {
     if (k == 0) return -mean;
     const F x = k, w = 1 / (x * x);
-    if (k < 16) return x * log(mean) - mean - log(tgamma(x + 1));
+    if (k < 16) {
+        F factorial = 1;
+        for (int j = 2; j <= k; j++) factorial *= j;
+        return x * ln(mean) - mean - ln(factorial);
+    }
     const F stirling = (1 - w * (1 - w * (K(2.0) / 7 - w * K(3.0) / 14)) / 30) / (12 * x);
-    return -x * excess(gap / x) - stirling - log(2 * PI * x) / 2;
+    return -x * excess(gap / x) - stirling - ln(2 * PI * x) / 2;
 }
 
 // Poisson, binomial and hypergeometric probabilities are each a product of 1, 2 or 4 Poisson ones,
@@ -140,7 +165,7 @@ static inline long ratio_of_uniforms(Stream* s, const Table* t, F variance, long
         const F x = part + K(0.5) + width * (uniform(s) - K(0.5)) / u;
         step = floor(clamp(x, K(-0x1p62), K(0x1p62)));
         again = step < -base || step > most - base
-                || 2 * log(u) > log_weight(t, base + step, part - step) - peak;
+                || 2 * ln(u) > log_weight(t, base + step, part - step) - peak;
     }
     return base + step;
 }
@@ -173,7 +198,7 @@ static inline long binomial(Stream* s, long n, F chance) {
 static inline long hypergeometric(Stream* s, long good, long bad, long sample) {
     const long total = good + bad, rare = min(good, bad), few = min(sample, total - sample);
     long k = 0;
-    if (rare && few) {
+    if (rare > 0 && few > 0) {
         const F p = (F)few / total, q = 1 - p, common = total - rare;
         const Table t = {
             4, rare, few, total - rare - few, {rare * p, rare * q, common * p, common * q}};
@@ -185,11 +210,11 @@ static inline long hypergeometric(Stream* s, long good, long bad, long sample) {
 
 // Devroye's rejection (1986), from a Pareto distribution that ends at 2**63.
 static inline long zipf(Stream* s, F a) {
-    const F b = a - 1, ln2 = K(0.6931471805599453);
+    const F b = a - 1;
     F x = 0;
     for (bool again = true; again;) {
-        x = floor(exp(-log1p(uniform(s) * expm1(-63 * ln2 * b)) / b));
-        again = uniform(s) * x * expm1(-b * log1p(1 / x)) < expm1(-b * ln2);
+        x = floor(exp(-log1p(uniform(s) * expm1(-63 * LN_2 * b)) / b));
+        again = uniform(s) * x * expm1(-b * log1p(1 / x)) < expm1(-b * LN_2);
     }
     return whole(x);
 }

@@ -35,8 +35,8 @@ def _batch(size: Any) -> Shape:
 
 
 def slack(chances: Any) -> float:
-    """How far from 1 a sum of probabilities may be."""
-    return float(np.sqrt(np.finfo(np.result_type(chances.dtype, np.float16)).eps))
+    """How far from 1 a sum of probabilities may be. Doubles may have been float32 before."""
+    return max(1e-5, float(np.sqrt(np.finfo(np.result_type(chances.dtype, np.float16)).eps)))
 
 
 def dirichlet(bits: Philox4x3210, alpha: Any, size: Any, dtype: Any) -> ndarray:
@@ -93,7 +93,7 @@ def normal(
             message = "cov is not symmetric and positive semidefinite"
             if check_valid == "raise":
                 raise ValueError(message)
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            warnings.warn(message, RuntimeWarning, stacklevel=context.callers_level())
     z = blank(here, (*_batch(size), mean.size), mean.dtype)
     return mean + _drawing.affine(bits, "normal", None, None, 0, 1, z) @ factor.T
 
@@ -101,7 +101,12 @@ def normal(
 def _root(cov: ndarray, method: str) -> ndarray:
     """A matrix whose product with its transpose is `cov`."""
     if method == "cholesky":
-        return cp.linalg.cholesky(cov)
+        try:
+            return cp.linalg.cholesky(cov)
+        except np.linalg.LinAlgError:
+            raise np.linalg.LinAlgError(
+                "cov is not positive definite; if it is semidefinite, pass method='eigh' or 'svd'"
+            ) from None
     if method == "eigh":
         values, vectors = cp.linalg.eigh(cov)
     elif method == "svd":
