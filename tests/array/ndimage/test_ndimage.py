@@ -84,6 +84,12 @@ def test_nan_spreads_through_extremes_sorts_last_and_hides_behind_a_weight_of_ze
     check("correlate", a, [1, 0, 1])
 
 
+def test_tiny_weights_count():
+    a, weights = sample((3, 4)), sample((2, 2), seed=1)
+    tiny = ndimage.convolve(cp.asarray(a), weights * 2.0**-60).get()
+    np.testing.assert_allclose(tiny * 2.0**60, scipy.ndimage.convolve(a, weights), atol=1e-5)
+
+
 @pytest.mark.parametrize("order", [0, 1, (2, 3)])
 def test_gaussians(order):
     a = sample((6, 7))
@@ -170,6 +176,23 @@ def test_binary_morphology(kind):
     check(f"binary_{kind}", a, CROSS, 2, mask=mask, border_value=1, origin=(0, -1))
     check(f"binary_{kind}", a, np.ones(2), axes=1)
     check(f"binary_{kind}", a, np.zeros((1, 1)))
+    check(f"binary_{kind}", a, np.ones((2, 3)), origin=(0, 1), axes=(1, 0))
+    ours, theirs = (getattr(module, f"binary_{kind}") for module in (ndimage, scipy.ndimage))
+    for size, shape in [(2, (2, 2)), ((1, 3), (1, 3))]:
+        same(ours(cp.asarray(a), size), theirs(a, np.ones(shape)))
+
+
+@pytest.mark.broad
+def test_hits_and_misses_and_iterated_structures():
+    a = sample((6, 7)) > 0
+    a[:3, :3] = scipy.ndimage.generate_binary_structure(2, 1)
+    check("binary_hit_or_miss", a)
+    check("binary_hit_or_miss", a, np.array([1, 0]), origin1=-1, axes=(0,))
+    check("binary_hit_or_miss", a, np.eye(2), np.ones((1, 1)), origin2=0, origin1=(0, -1))
+    check("iterate_structure", CROSS, 1)
+    structure, origin = ndimage.iterate_structure(cp.asarray(CROSS), 3, (1, -1))
+    same(structure, scipy.ndimage.iterate_structure(CROSS, 3))
+    assert origin == [3, -3]
 
 
 @pytest.mark.broad

@@ -6,9 +6,11 @@ from ringway.array.cupyx.scipy.ndimage._binary import (
     binary_dilation,
     binary_erosion,
     binary_fill_holes,
+    binary_hit_or_miss,
     binary_opening,
     binary_propagation,
     generate_binary_structure,
+    iterate_structure,
 )
 from ringway.array.cupyx.scipy.ndimage._derivatives import (
     gaussian_filter,
@@ -54,6 +56,7 @@ __all__ = [
     "binary_dilation",
     "binary_erosion",
     "binary_fill_holes",
+    "binary_hit_or_miss",
     "binary_opening",
     "binary_propagation",
     "black_tophat",
@@ -72,6 +75,7 @@ __all__ = [
     "grey_dilation",
     "grey_erosion",
     "grey_opening",
+    "iterate_structure",
     "laplace",
     "maximum_filter",
     "maximum_filter1d",

@@ -1,5 +1,6 @@
 """Morphology of binary images, in which any element that is not 0 is true.
 
+A `structure` is an array, or the size of a box: one integer, or one for each axis.
 `brute_force` chooses among SciPy's algorithms, which give the same result.
 """
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from ringway import array as cp
 from ringway.array._base.ndarray import ndarray
-from ringway.array.cupyx.scipy.ndimage._arguments import axes_of, delivered, image
+from ringway.array.cupyx.scipy.ndimage._arguments import axes_of, delivered, each, image
 from ringway.array.cupyx.scipy.ndimage._ranks import extreme
 
 _TURNS_UNCHECKED = 8  # To ask whether an image has settled is to wait for the device.
@@ -24,6 +25,19 @@ def generate_binary_structure(rank: int, connectivity: int) -> ndarray:
 
 def _neighbours(rank: int, connectivity: int) -> Any:
     return np.asarray((np.indices([3] * rank) != 1).sum(0) <= max(1, connectivity))
+
+
+def iterate_structure(structure: Any, iterations: int, origin: Any = None) -> Any:
+    """The structure that does in one step what this does in `iterations`, and then its origin."""
+    result = own = cp.asarray(structure, copy=True)
+    if iterations < 2:
+        return result
+    turns = iterations - 1
+    margins = [(turns * (n // 2), turns * ((n - 1) // 2)) for n in own.shape]
+    result = binary_dilation(cp.pad(own != 0, margins), structure, turns)
+    if origin is None:
+        return result
+    return result, [iterations * shift for shift in each("origin", origin, own.ndim)]
 
 
 def binary_erosion(
@@ -92,6 +106,26 @@ def binary_closing(
     return binary_erosion(x, structure, iterations, mask, output, border_value, origin, axes=axes)
 
 
+def binary_hit_or_miss(
+    input: ndarray,
+    structure1: Any = None,
+    structure2: Any = None,
+    output: Any = None,
+    origin1: Any = 0,
+    origin2: Any = None,
+    *,
+    axes: Any = None,
+) -> ndarray:
+    """True where `structure1` covers only true elements, and `structure2` only false ones."""
+    x, _ = image(input, output, real=True)
+    hits = _footprint(structure1, len(axes_of(x, axes)))
+    misses = ~hits if structure2 is None else structure2
+    origin2 = origin1 if origin2 is None else origin2
+    found = binary_erosion(x, hits, origin=origin1, axes=axes)
+    found &= binary_erosion(x == 0, misses, border_value=1, origin=origin2, axes=axes)
+    return delivered(found, input, output, np.dtype(bool))
+
+
 def binary_propagation(
     input: ndarray,
     structure: Any = None,
@@ -117,6 +151,20 @@ def binary_fill_holes(
     return delivered(~outside, input, output, np.dtype(bool))
 
 
+def _footprint(structure: Any, rank: int) -> Any:
+    if structure is None:
+        return _neighbours(rank, 1)
+    found = cp.asnumpy(structure)
+    is_size = isinstance(structure, int | np.integer | tuple | list) and found.dtype.kind in "iu"
+    if is_size and found.shape in ((), (rank,)):
+        found = np.ones(each("structure", found, rank))
+    if found.ndim != rank or not found.size:
+        raise RuntimeError(
+            f"structure must have {rank} axes, none empty, not the shape {found.shape}"
+        )
+    return found.astype(bool)
+
+
 def _morphed(
     input: Any,
     structure: Any,
@@ -130,16 +178,16 @@ def _morphed(
 ) -> ndarray:
     x = image(input, output, real=True)[0].astype(bool, copy=False)
     axes, iterations = axes_of(x, axes), operator.index(iterations)
-    footprint = _neighbours(len(axes), 1) if structure is None else cp.asnumpy(structure)
-    if footprint.ndim != len(axes) or not footprint.size:
-        raise RuntimeError(
-            f"structure must have {len(axes)} axes, none empty, not the shape {footprint.shape}"
-        )
+    footprint = _footprint(structure, len(axes))
     if mask is not None:
         mask = cp.asarray(mask, bool, device=x._context)
         if mask.shape != x.shape:
             raise RuntimeError(f"mask must have the shape {x.shape}, not {mask.shape}")
-    edge = ("constant", bool(border_value), origin, axes)
+    # The structure's axes keep the image's order, even where it is a box.
+    origins = each("origin", origin, len(axes))
+    if len(axes) < x.ndim:
+        origins = [shift for _, shift in sorted(zip(axes, origins, strict=True))]
+    edge = ("constant", bool(border_value), origins, sorted(axes))
     for turn in range(iterations) if iterations > 0 else itertools.count():
         if footprint.any():
             new = extreme(x, None, footprint, None, None, *edge, dilate, dilate)

@@ -1,6 +1,5 @@
 """Correlation, convolution and means."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -128,7 +127,7 @@ def _weighted(
         options: dict[str, Any] = {"symmetry": _symmetry(weights)}
         box = box if options["symmetry"] else box._replace(taps=np.roll(box.taps, 1))
     else:
-        options = {"least": sys.float_info.epsilon}
+        options = {"sparse": True}
     total = _sum(x, weights.real, box, edge, dtype, **options)
     if weights.dtype.kind == "c":  # A correlation conjugates its weights.
         total += _sum(x, weights.imag, box, edge, dtype, **options) * (1j if flip else -1j)
@@ -149,8 +148,8 @@ def _sum(
     box: Window,
     edge: Border,
     dtype: DType,
-    symmetry: float = 0,
-    least: float = -1,
+    symmetry: int = 0,
+    sparse: bool = False,
     divisor: float = 1,
 ) -> ndarray:
     """With real weights."""
@@ -158,7 +157,7 @@ def _sum(
         raise ValueError(f"cval must be real for an input of {x.dtype}, not {edge.cval}")
     real = dtypes.real_of(dtype)
     computed = float_for(x.real, real)
-    own = (uploaded(weights, x, computed), symmetry, least, divisor)
+    own = (uploaded(weights, x, computed), symmetry, sparse, divisor)
 
     def part(values: ndarray, cval: Any) -> ndarray:
         edges = edge._replace(cval=cval)

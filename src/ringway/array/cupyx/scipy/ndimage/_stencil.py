@@ -141,19 +141,22 @@ for (long at = start + lane * LANES; at < end; at += wide * LANES) {{
 
 
 # Terms are added in SciPy's order, since the last bit decides what an integer is truncated to. With
-# a `symmetry` of 1 or -1, opposite taps share a weight. Weights up to `least` hide NaN.
+# a `symmetry` of 1 or -1, opposite taps share a weight. With `sparse`, a weight of 0 hides NaN.
 SUM = _stencil(
     "sum",
-    "raw T weights, int64 symmetry, T least, T divisor",
+    "raw T weights, int64 symmetry, int64 sparse, T divisor",
     """if (symmetry) {
         v = TAP(count / 2) * WEIGHT(count / 2);
         const T sign = symmetry;
         for (int t = 0; t < count / 2; t++) v += (TAP(t) + sign * TAP(count - 1 - t)) * WEIGHT(t);
     } else {
         v = 0;
-        for (int t = 0; t < count; t++) if (!(fabs(WEIGHT(t)) <= least)) v += TAP(t) * WEIGHT(t);
+        for (int t = 0; t < count; t++) if (!sparse || WEIGHT(t) != 0) v += TAP(t) * WEIGHT(t);
     }
-    if (divisor != 1) v /= divisor;""",
+    if (divisor != 1) {  // A GPU's division may fall just short of a whole number.
+        const V mean = v / divisor, nearest = rint(mean);
+        v = nearest * divisor == v ? nearest : mean;
+    }""",
 )
 EXTREME = _stencil(
     "extreme",
@@ -221,11 +224,11 @@ def apply(
 
     whole = blank(here, (math.prod(padded) * inner + _LANES,), held)  # A last vector may overhang.
     built = _PAD.on(here, group, X=x.dtype, **types)
-    groups, rows = _rows(here, built, padded, inner)
+    groups, rows = _rows(here, built, padded, inner, 1)
     built.launch(groups, copying.dense(x), whole, border.cval, border.mode, inner, *rows, *axes)
 
     built = kernel.on(here, group, Z=dtype, LANES=_LANES if here.serial else 1, **types)
-    groups, rows = _rows(here, built, lengths, inner)
+    groups, rows = _rows(here, built, lengths, inner, len(window.taps))
     built.launch(groups, whole, z, len(window.taps), padded[-1] * inner, *arguments, *rows, *axes)
     return z
 
@@ -242,8 +245,11 @@ def _simplified(shape: Shape, window: Window) -> tuple[list[int], list[int], lis
     return lengths, sizes[: len(lengths)], before[: len(lengths)], inner
 
 
-def _rows(here: Context, built: Built, lengths: Sequence[int], inner: int) -> tuple[int, Shape]:
+def _rows(
+    here: Context, built: Built, lengths: Sequence[int], inner: int, taps: int
+) -> tuple[int, Shape]:
     rows, width = math.prod(lengths[:-1]), lengths[-1] * inner
     wide = min(built.group, 1 << (width - 1).bit_length())
-    run = 4096 if here.serial else 4 * wide
+    # Where there are few taps, an item takes several elements, to repay finding its row.
+    run = 4096 if here.serial else wide * (4 if taps < 32 else 1)
     return built.groups_for(rows * -(-width // run) * wide), (rows, width, wide, run)
