@@ -7,7 +7,7 @@ from support.arrays import agree, mirror, on_device, same, sample, views
 
 import ringway.array as cp
 from ringway.array.cupyx.scipy.linalg import lu_factor
-from ringway.array.linalg import LinAlgError, _qr
+from ringway.array.linalg import LinAlgError, _panels, _qr
 
 broad = pytest.mark.broad
 
@@ -70,6 +70,22 @@ def test_a_whole_team_factors_a_tall_panel():
     same(lu_factor(cp.asarray(a)), scipy.linalg.lu_factor(a))
 
 
+@broad
+@pytest.mark.parametrize("turns", [1, 8])
+def test_a_gpu_factors_a_tall_matrix_in_narrower_panels(monkeypatch, narrow, turns):
+    monkeypatch.setattr(_panels, "_MOST_TURNS", turns)
+    check_all((), 9, "float32")
+    agree("linalg.qr", sample((9, 5)), "raw", tolerance=1e-4)
+
+
+@pytest.mark.portable
+@pytest.mark.big
+def test_no_panel_takes_more_turns_than_a_driver_allows():
+    a = sample((5000, 32))
+    agree("linalg.qr", a[:2070], "r", tolerance=1e-4)
+    same(lu_factor(cp.asarray(a), check_finite=False), scipy.linalg.lu_factor(a), 1e-4)
+
+
 @pytest.mark.slow
 @pytest.mark.big
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
@@ -113,6 +129,10 @@ def test_qr_squares_nothing_out_of_range(scale):
     q, r = cp.linalg.qr(cp.asarray(a * np.float32(scale)))
     same(q, np.linalg.qr(a).Q)
     np.testing.assert_allclose(r.get() / scale, np.linalg.qr(a).R, atol=1e-5)
+
+
+def test_qr_keeps_a_row_that_is_far_lighter_than_another():
+    agree("linalg.qr", np.float32([[1e25, 1e25], [1, 2]]), "r")
 
 
 def test_qr_leaves_a_column_alone_that_needs_no_reflection():
@@ -191,6 +211,12 @@ def test_the_first_matrix_that_fails_is_named():
         cp.linalg.solve(cp.asarray(a[1, 1]), cp.asarray(a[0, 0]))
     with pytest.raises(LinAlgError, match=r"^Matrix is not positive definite: .* \[1, 1\]"):
         cp.linalg.cholesky(cp.asarray(a))
+
+
+@pytest.mark.parametrize("a", [[[1e-30, 0, 1e30], [0, 1, 0], [1e30, 0, 1]], [[np.nan]]])
+def test_cholesky_fails_on_a_nan_that_it_is_given_or_makes(a):
+    with pytest.raises(LinAlgError, match="not positive definite"):
+        cp.linalg.cholesky(cp.asarray(a, "float32"))
 
 
 @broad

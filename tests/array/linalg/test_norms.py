@@ -41,7 +41,16 @@ def test_no_power_leaves_the_range(ord, scale):
 
 
 @pytest.mark.broad
-@pytest.mark.parametrize("ord", [2, 1, 0, 3, -1, INF, -INF])
+@pytest.mark.parametrize(
+    ("x", "ord"), [([1e-30] * 100, 0.04), ([1e30, 1e-20], 0.05), ([1e30, 1e-20], -0.05)]
+)
+def test_a_small_order_loses_no_element(x, ord):
+    found = cp.linalg.norm(cp.asarray(x, "float32"), ord).item()
+    assert found / np.linalg.norm(x, ord) == pytest.approx(1, rel=1e-4)
+
+
+@pytest.mark.broad
+@pytest.mark.parametrize("ord", [2, 1, 0, 3, 0.5, -0.5, -1, INF, -INF])
 def test_zeros_infinities_and_nans(ord):
     x = np.float32([[0, -0.0], [0, 2], [-INF, 1], [INF, INF], [np.nan, 1], [INF, -np.nan]])
     agree("linalg.norm", x, ord, axis=1)
@@ -55,6 +64,7 @@ def test_matrix_norms_on_the_device(ord):
     if ord:
         singular = [[1, 2], [2, 4]], [[0, 0], [0, 1]], [[np.nan, 0], [0, 1]]
         agree("linalg.cond", np.float32([[[1, 2], [3, 4]], *singular]), ord)
+        same(cp.linalg.cond(np.eye(1, dtype="float32"), ord), np.float32(1))
 
 
 @pytest.mark.broad

@@ -30,6 +30,10 @@ def test_systems_are_solved_as_they_are_or_transposed(trans):
     agree("solve_triangular", a, b, "NTC"[trans], unit_diagonal=True)
 
 
+def test_a_row_may_have_been_exchanged_with_an_earlier_one():
+    agree("lu_solve", (sample((3, 3)), np.int32([2, 0, 1])), sample(3))
+
+
 def test_each_triangle_of_a_stack_has_its_vector():
     a, b = sample((2, 3, 3)), sample((2, 3))
     same(

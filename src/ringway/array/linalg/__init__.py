@@ -12,7 +12,7 @@ from ringway.array.linalg._cholesky import cholesky
 from ringway.array.linalg._least_squares import lstsq, matrix_rank, pinv
 from ringway.array.linalg._lu import det, inv, slogdet, solve, tensorinv, tensorsolve
 from ringway.array.linalg._norms import cond, matrix_norm, norm, vector_norm
-from ringway.array.linalg._products import cross, diagonal, matrix_power, multi_dot, outer, trace
+from ringway.array.linalg._products import cross, diagonal, matrix_power, outer, trace
 from ringway.array.linalg._qr import qr
 from ringway.array.linalg._spectral import eig, eigh, eigvals, eigvalsh, svd, svdvals
 
@@ -34,7 +34,6 @@ __all__ = [
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
-    "multi_dot",
     "norm",
     "outer",
     "pinv",

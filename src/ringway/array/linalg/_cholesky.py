@@ -15,7 +15,8 @@ _PANEL = _panels.PanelKernel(
         MEET();
         const R square = REAL(column[j]), root = sqrt(square);
         MEET();
-        if (MEMBER == 0 && square <= 0) atomic_min(failure, (uint)MATRIX);
+        // NaN fails too, since an entry that is far too large overflows on its way here.
+        if (MEMBER == 0 && !(square > 0)) atomic_min(failure, (uint)MATRIX);
         SHARE(i, 0, j) column[i] = zero<T>();
         if (MEMBER == 0) column[j] = NUMBER(root, 0);
         SHARE(i, j + 1, rows) column[i] /= root;
@@ -26,10 +27,11 @@ _PANEL = _panels.PanelKernel(
 
 
 def _factor(a: ndarray, first: int, end: int, failures: matrices.Failures) -> None:
-    if end - first <= _panels.WIDTH:
+    width = _PANEL.width(a)
+    if end - first <= width:
         _PANEL(a, first, end, failures.first)
         return
-    middle = _panels.middle(first, end)
+    middle = _panels.middle(first, end, width)
     left, right = slice(first, middle), slice(middle, end)
     _factor(a, first, middle, failures)
     matrices.subtract_product(

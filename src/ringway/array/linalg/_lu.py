@@ -8,6 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from ringway import array as cp
+from ringway.array._base import layout
 from ringway.array._base.ndarray import blank, ndarray
 from ringway.array._kernels import copying
 from ringway.array._kernels.map import Map
@@ -60,7 +61,7 @@ _ORIGINS = Map(
     """
     global const int* const pivots = all_pivots + i / rows * steps;
     origin = i % rows;
-    for (int j = min((long)origin, steps - 1); j >= 0; j--)
+    for (int j = steps - 1; j >= 0; j--)
         origin = origin == j ? pivots[j] : origin == pivots[j] ? j : origin;
     """,
 )
@@ -91,7 +92,7 @@ _DETERMINANT = Map(
         return NUMBER(ldexp(REAL(a), k), ldexp(IMAGINARY(a), k));
     }
     static inline T normalized(T a, long* exponent) {
-        const R size = fmax(fabs(REAL(a)), fabs(IMAGINARY(a)));
+        const R size = larger_part(a);
         const int own = size > 0 && isfinite(size) ? ilogb(size) : 0;
         *exponent += own;
         return shifted(a, -own);
@@ -121,12 +122,12 @@ class Factors:
             solve_in_place(stack[..., :steps], stack[..., steps:], lower=True, unit=True)
 
     def _factor(self, first: int, end: int, sides: ndarray | None = None) -> None:
-        a = self.stack
-        if end - first <= _panels.WIDTH:
+        a, width = self.stack, _PANEL.width(self.stack)
+        if end - first <= width:
             given = (a, 0) if sides is None else (sides, sides.shape[-1])
             _PANEL(a, first, end, self.pivots, self.failures.first, *given)
             return
-        middle = _panels.middle(first, end)
+        middle = _panels.middle(first, end, width)
         left, right = slice(first, middle), slice(middle, end)
         self._factor(first, middle)
         solve_in_place(a[:, left, left], a[:, left, right], lower=True, unit=True)
@@ -167,7 +168,7 @@ def _solve(name: str, a: ndarray, b: ndarray) -> ndarray:
         raise ValueError(
             f"{name} needs a vector or matrices of {a.shape[-1]} rows as b, not the shape {b.shape}"
         )
-    stack = np.broadcast_shapes(a.shape[:-2], sides.shape[:-2])
+    stack = layout.broadcast_shape(a.shape[:-2], sides.shape[:-2])
     if math.prod(a.shape[:-2]) != 1:
         a = cp.broadcast_to(a, stack + a.shape[-2:])
     x, failures = solution(a, cp.broadcast_to(sides, stack + sides.shape[-2:]), dtype)

@@ -62,6 +62,7 @@ _POWERS = _sum(
     "pow(magnitude(x) / unit, p)",
     "pow(a, 1 / p) * units[rw_output]",
 )
+_ROOTS = _sum("norm_root", "T x, R p", "pow(magnitude(x), p)", "pow(a, 1 / p)")
 _CONDITION = Map(
     "condition",
     "T ratio, T size, T bound",
@@ -79,8 +80,10 @@ def _along(name: str, x: ndarray, ord: Any, axes: Axes, keepdims: bool) -> ndarr
     types["Z"], real = dtypes.real_of(own), types["R"]
     if ord in (0, 1):
         return (_MAGNITUDES if ord else _NONZERO)(x, axis=axes, keepdims=keepdims, **types)
+    if abs(ord) < 1:  # Such a power stays in range, where a ratio to the extreme may not.
+        return _ROOTS(x, float(ord), axis=axes, keepdims=keepdims, **types)
     if ord == -math.inf and not all(x.shape[axis] for axis in axes):
-        raise ValueError(f"{name} of order -inf needs at least one element along each axis")
+        raise ValueError(f"{name} of this order is a minimum, and needs at least one element")
     extreme, unit, scale = _EXTREME(
         x,
         axis=axes,
@@ -144,8 +147,9 @@ def matrix_norm(x: ndarray, /, *, keepdims: bool = False, ord: Any = "fro") -> n
     return _across("matrix_norm", x, ord, (x.ndim - 2, x.ndim - 1), keepdims)
 
 
-def cond(x: ndarray, p: Any = None) -> ndarray:
+def cond(x: Any, p: Any = None) -> ndarray:
     """Each matrix's norm of order `p` times its inverse's. A singular one's is infinite."""
+    x = cp.asarray(x)
     matrices.require_matrices("cond", x, square=p not in (None, 2, -2))
     if 0 in x.shape[-2:]:
         raise LinAlgError(f"cond needs matrices that are not empty, not the shape {x.shape}")

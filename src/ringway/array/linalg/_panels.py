@@ -10,11 +10,14 @@ from typing import Any
 
 from ringway.array._base import dtypes
 from ringway.array._base.ndarray import ndarray
-from ringway.array._kernels.kernel import Kernel
+from ringway.array._kernels.kernel import Built, Kernel
 
 WIDTH = 32
 _SMALL_TEAM, _LARGE_TEAM = 32, 256
 _TINY = 6  # No side of a matrix that one item of a GPU has to itself is longer.
+# The turns of loops that a member may take in a launch, roughly. A team keeps only one of a GPU's
+# units busy, and Mesa's llvmpipe silently ends an item's loops after 65,535 turns.
+_MOST_TURNS = 2**14
 
 ARITHMETIC = """
 #if COMPLEX
@@ -39,6 +42,7 @@ static inline R magnitude(T a) { return fabs(a); }
 static inline R squared(T a) { return a * a; }
 static inline T over(T a, T b) { return a / b; }
 #endif
+static inline R larger_part(T a) { return fmax(fabs(REAL(a)), fabs(IMAGINARY(a))); }
 #define MOST_POWER (sizeof(R) == 4 ? 126 : 1022)  // Of two, whose reciprocal is normal too.
 """
 
@@ -103,9 +107,9 @@ def arithmetic_of(dtype: dtypes.DType) -> dict[str, Any]:
     return {"T": dtype, "R": dtypes.real_of(dtype), "COMPLEX": dtype.kind == "c"}
 
 
-def middle(first: int, end: int) -> int:
+def middle(first: int, end: int, width: int) -> int:
     """Where to halve a run of columns, so that only its last panel can be narrow."""
-    return first + -(-(end - first) // (2 * WIDTH)) * WIDTH
+    return first + -(-(end - first) // (2 * width)) * width
 
 
 class PanelKernel:
@@ -120,11 +124,24 @@ class PanelKernel:
             ARITHMETIC + _TEAMS + preamble,
         )
 
+    def width(self, stack: ndarray) -> int:
+        """The most columns in a panel. On a GPU a tall matrix has fewer, and matmul does more."""
+        width, rows = WIDTH, stack.shape[1]
+        if rows > WIDTH and not stack._context.serial:
+            team = self._built(stack)[0].group
+            while width > 1 and width * width * rows > _MOST_TURNS * team:
+                width //= 2
+        return width
+
     def __call__(self, stack: ndarray, first: int, end: int, *arguments: Any) -> None:
-        here, (count, rows, columns) = stack._context, stack.shape
-        side = max(rows, columns)
+        built, alone = self._built(stack)
+        groups = built.groups_for(len(stack)) if alone else len(stack)
+        built.launch(groups, stack, *stack.shape, first, end, *arguments)
+
+    def _built(self, stack: ndarray) -> tuple[Built, bool]:
+        """With whether a team is one item."""
+        here, side = stack._context, max(stack.shape[1:])
         alone = here.serial or side <= _TINY
         group = 1 if here.serial else _SMALL_TEAM if side <= 2 * WIDTH else _LARGE_TEAM
         built = self._kernel.on(here, group, ALONE=alone, WIDTH=WIDTH, **arithmetic_of(stack.dtype))
-        groups = built.groups_for(count) if alone else count
-        built.launch(groups, stack, count, rows, columns, first, end, *arguments)
+        return built, alone

@@ -17,17 +17,17 @@ from ringway.array.linalg import _panels
 _MODES = ("reduced", "complete", "r", "raw")
 _BAND = 1024  # The fewest rows in a band of a tall matrix.
 
-# PARTS members share each inner product of the new reflector with a column of the panel. Those
+# `split` members share each inner product of the new reflector with a column of the panel. Those
 # with the columns still to come reflect them, and those with earlier reflectors extend W.
 _PANEL = _panels.PanelKernel(
     "qr_panel",
     "raw T all_reflectors, raw T all_weights",
     """
-    #define PARTS (TEAM > WIDTH ? TEAM / WIDTH : 1)
     SHARED R sizes[TEAM];
     SHARED long places[TEAM];
-    SHARED T parts[WIDTH * PARTS];
+    SHARED T parts[TEAM > WIDTH ? TEAM : WIDTH];
     const long steps = min(rows, columns), width = end - first;
+    const int split = ALONE ? 1 : max(1, TEAM / (int)width);
     global T* const reflectors = all_reflectors + (MATRIX * steps + first) * rows;
     const long height = min(steps, (long)WIDTH);
     global T* const weights = all_weights + (MATRIX * steps + first) * height;
@@ -37,8 +37,9 @@ _PANEL = _panels.PanelKernel(
         global T* const v = reflectors + k * rows;
 
         // The length is taken in units of the largest entry, so that no square is out of range.
-        const T largest = column[place_of_largest(column, j, rows, sizes, places)];
-        const int power = ilogb(fmax(fabs(REAL(largest)), fabs(IMAGINARY(largest))));
+        const long place = place_of_largest(column, j + 1, rows, sizes, places);
+        const T below = place < rows ? column[place] : zero<T>();
+        const int power = ilogb(fmax(larger_part(below), larger_part(column[j])));
         const R scale = ldexp((R)1, -clamp(power, -MOST_POWER, MOST_POWER));
         const T head = column[j] * scale;
         sizes[MEMBER] = REAL(inner(column, column, scale, j + 1 + MEMBER, rows, TEAM));
@@ -47,7 +48,7 @@ _PANEL = _panels.PanelKernel(
             if (MEMBER < gap) sizes[MEMBER] += sizes[MEMBER + gap];
             MEET();
         }
-        const bool settled = vanishes(NUMBER(sizes[0], IMAGINARY(head)));
+        const bool settled = vanishes(below) && IMAGINARY(head) == 0;
         const R length = sqrt(sizes[0] + squared(head));
         const R beta = -copysign(length, REAL(head));
         const T tau = settled ? zero<T>() : (NUMBER(beta, 0) - head) / beta;
@@ -57,22 +58,22 @@ _PANEL = _panels.PanelKernel(
         if (MEMBER == 0 && !settled) column[j] = NUMBER(beta / scale, 0);
         MEET();
 
-        SHARE(p, 0, width * PARTS) {
-            const long c = p / PARTS;
+        SHARE(p, 0, width * split) {
+            const int c = (int)p / split;
             global const T* const other = c > k ? COLUMN(first + c) : reflectors + c * rows;
-            parts[p] = inner(v, other, 1, j + p % PARTS, rows, PARTS);
+            parts[p] = inner(v, other, 1, j + (int)p % split, rows, split);
         }
         MEET();
-        SHARE(c, 0, width) for (int p = 1; p < PARTS; p++) parts[c * PARTS] += parts[c * PARTS + p];
+        SHARE(c, 0, width) for (int p = 1; p < split; p++) parts[c * split] += parts[c * split + p];
         MEET();
         if (!settled) for (long c = k + 1; c < width; c++) {
-            const T multiple = times<T>(conjugate<T>(tau), parts[c * PARTS]);
+            const T multiple = times<T>(conjugate<T>(tau), parts[c * split]);
             subtract_multiple(COLUMN(first + c), v, multiple, j, rows);
         }
         SHARE(r, 0, width) {
             T sum = zero<T>();
             for (long c = r; c < k; c++)
-                sum -= times<T>(weights[c * height + r], conjugate<T>(parts[c * PARTS]));
+                sum -= times<T>(weights[c * height + r], conjugate<T>(parts[c * split]));
             weights[k * height + r] = r == k ? tau : times<T>(tau, sum);
         }
         MEET();
@@ -121,8 +122,9 @@ def _factor(stack: ndarray) -> tuple[ndarray, list[_Panel]]:
     steps, panels = min(rows, columns), []
     reflectors = matrices.blank_columns(here, (count, rows, steps), stack.dtype)
     weights = matrices.blank_columns(here, (count, min(steps, _panels.WIDTH), steps), stack.dtype)
-    for first in range(0, steps, _panels.WIDTH):
-        end = min(first + _panels.WIDTH, steps)
+    width = _PANEL.width(stack)
+    for first in range(0, steps, width):
+        end = min(first + width, steps)
         _PANEL(stack, first, end, reflectors, weights)
         own = reflectors[:, first:, first:end], weights[:, : end - first, first:end]
         panels.append(_Panel(first, *own))

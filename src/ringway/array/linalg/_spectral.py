@@ -1,6 +1,5 @@
 """Eigenvalues and singular values: the only routines that compute on the host."""
 
-import inspect
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -10,6 +9,7 @@ import numpy as np
 
 from ringway import array as cp
 from ringway._core import settings
+from ringway.array._base.context import callers_level
 from ringway.array._base.ndarray import ndarray
 from ringway.array.linalg import _matrices as matrices
 
@@ -37,10 +37,8 @@ def _announce(name: str, work: str, a: ndarray) -> None:
     if settings.fallback() == "error":
         raise RuntimeError(f"{text}, which RINGWAY_FALLBACK=error forbids")
     if name not in _warned:
-        level, frame = 1, inspect.currentframe()
-        while frame and frame.f_globals.get("__name__", "").startswith("ringway.array"):
-            level, frame = level + 1, frame.f_back
-        warnings.warn(f"{text}; RINGWAY_FALLBACK=error forbids that", RuntimeWarning, level)
+        advice = "RINGWAY_FALLBACK=error forbids that"
+        warnings.warn(f"{text}; {advice}", RuntimeWarning, callers_level())
         _warned.add(name)
 
 

@@ -41,7 +41,7 @@ def solve_in_place(triangles: ndarray, sides: ndarray, *, lower: bool, unit: boo
     if not sides.size:
         return
     if rows > _panels.WIDTH:
-        middle = _panels.middle(0, rows)
+        middle = _panels.middle(0, rows, _panels.WIDTH)
         early, late = (slice(middle), slice(middle, None))[:: 1 if lower else -1]
         solve_in_place(triangles[:, early, early], sides[:, early], lower=lower, unit=unit)
         subtract_product(sides[:, late], triangles[:, late, early], sides[:, early])
