@@ -121,7 +121,7 @@ def test_other_vector_widths_and_group_limits(serial, abilities):
 
 
 @settings(max_examples=40)
-@given(st.data(), st.sampled_from(["matmul", "matvec", "vecmat", "vecdot"]))
+@given(st.data(), st.sampled_from(["matmul", "vecdot"]))
 def test_batches_broadcast_over_any_strides(data, name):
     signature = getattr(np, name).signature
     shapes = data.draw(
@@ -190,7 +190,7 @@ def test_the_left_vector_is_conjugated():
         a, b = whole((m, 1, 6), "complex64"), whole((n, 6), "complex64", 1)
         agree("vecdot", a, b, tolerance=0)
         agree("vecdot", b, a, tolerance=0)
-        agree("vecmat", a, b.T.copy(), tolerance=0)
+        agree("vecdot", a, b.T.copy().T, tolerance=0)
 
 
 def test_options():
@@ -216,7 +216,7 @@ def test_casts():
     [
         (lambda x: x @ x, ValueError, r"\(2, 3\) and \(2, 3\) have 3 and 2"),
         (lambda x: x @ x[0, 0], ValueError, "1 or more dimensions in operand 1"),
-        (lambda x: cp.matvec(x[0], x[0]), ValueError, "2 or more dimensions in operand 0"),
+        (lambda x: cp.matmul(x, x.T, axis=0), TypeError, "^matmul takes the options .* not axis"),
         (lambda x: cp.vecdot(x, x[:, :1]), ValueError, "have 3 and 1"),
         (lambda x: operator.imatmul(x[:, :2], x[:, 0]), ValueError, "dimensions in b"),
         (lambda x: x @ np.ones(3), TypeError, "not numpy.ndarray"),

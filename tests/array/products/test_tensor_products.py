@@ -43,6 +43,7 @@ def test_out_and_other_options():
     a, b = operands((2, 3), (4, 3, 2))
     agree("dot", a, b, out=np.zeros((2, 4, 2), np.float32))
     agree("dot", a, b[0], out=np.zeros((2, 2), np.float32))
+    agree("dot", a, a[0], out=np.zeros(2, np.float32))
     agree("outer", a[0], a[1], out=np.zeros((3, 3), np.float32))
     agree("trace", b, 1, 2, 1)
     agree("cross", a.T, b, axisa=0, axisb=1, axisc=0)
@@ -109,6 +110,12 @@ def test_einsum_with_sublists():
     agree("einsum", a, [0, 1, 2], b, [2, 1], [1, 0])
 
 
+def test_einsum_and_cross_take_arrays_on_the_host_as_cupys_do():
+    a, b = operands((2, 3), (3,))
+    same(cp.einsum("ij,j", a, mirror(b)), a @ b)
+    same(cp.cross(mirror(a), b), np.cross(a, b))
+
+
 def test_einsum_of_one_array_is_a_view():
     x = cp.zeros((3, 3), "float32")
     cp.einsum("ii->i", x)[...] = 1
@@ -135,6 +142,9 @@ def test_einsum_contracts_in_a_cheap_order_or_the_one_given(optimize, sizes, mon
     [
         (lambda x: cp.dot(x, x), ValueError, "dot needs equal inner lengths"),
         (lambda x: cp.dot(x.T, x[None], out=x), ValueError, "but its output has"),
+        (lambda x: cp.dot(x[0], x[0], out=x[1]), ValueError, r"shape \(\), but its output"),
+        (lambda x: cp.dot(x, x[0], out=x[:, :2]), ValueError, r"shape \(2,\), but its output"),
+        (lambda x: cp.dot(x[0], 2, out=x), ValueError, r"shape \(3,\), but its output"),
         (lambda x: cp.vdot(x, x[0]), ValueError, "have 6 and 3"),
         (lambda x: cp.inner(x, x.T), ValueError, r"have \[3\] and \[2\]"),
         (lambda x: cp.tensordot(x, x, -1), ValueError, "0 or more, not -1"),

@@ -48,6 +48,11 @@ def test_an_array_stands_for_its_dtype():
     assert cp.astype(b, cp.float32)._memory is not b._memory
 
 
+def test_the_limits_of_pythons_float_are_those_of_the_default():
+    assert cp.finfo(float).dtype == cp.finfo(complex).dtype == on_device(float)
+    assert cp.finfo(cp.float64).bits == 64
+
+
 def test_promotion_stops_at_what_an_arrays_device_has():
     a = cp.empty(1, "int32")
     assert cp.result_type(a, cp.float32) == on_device("float64")

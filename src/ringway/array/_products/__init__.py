@@ -1,7 +1,7 @@
 """Products of matrices and tensors."""
 
 from ringway.array._products.einstein import einsum
-from ringway.array._products.matrices import matmul, matvec, vecdot, vecmat
+from ringway.array._products.matrices import matmul, vecdot
 from ringway.array._products.tensors import cross, dot, inner, kron, outer, tensordot, trace, vdot
 
 __all__ = [
@@ -11,11 +11,9 @@ __all__ = [
     "inner",
     "kron",
     "matmul",
-    "matvec",
     "outer",
     "tensordot",
     "trace",
     "vdot",
     "vecdot",
-    "vecmat",
 ]

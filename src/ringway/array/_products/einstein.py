@@ -11,7 +11,7 @@ from ringway import array as cp
 from ringway.array._base.dtypes import DType
 from ringway.array._base.ndarray import ndarray
 from ringway.array._products import subscripts
-from ringway.array._products.operands import arrays, delivered, destination, result_dtype
+from ringway.array._products.operands import delivered, destination, result_dtype, uploaded
 from ringway.array._products.subscripts import Label, Labels
 from ringway.array._products.tensors import paired
 
@@ -37,7 +37,7 @@ def einsum(
     greedily. Unless `casting` says otherwise, operands are cast to a given `dtype` unchecked.
     """
     text, given = subscripts.separated(operands)
-    given = arrays("einsum", *given)
+    given = uploaded("einsum", *given)
     inputs, output = subscripts.parsed(text, tuple(x.ndim for x in given))
     out = destination("einsum", out, given[0])
     casting = casting or ("safe" if dtype is None else "unsafe")

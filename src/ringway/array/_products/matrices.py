@@ -28,18 +28,6 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> ndarray:
     return product("matmul", a, b, a.ndim > 1, b.ndim > 1, False, out, **options)
 
 
-def matvec(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> ndarray:
-    """Each matrix of `x1` times each vector of `x2`. The options are those of `matmul`."""
-    a, b = arrays("matvec", x1, x2)
-    return product("matvec", a, b, True, False, False, out, **options)
-
-
-def vecmat(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> ndarray:
-    """Each vector of `x1`, conjugated, times each matrix of `x2`. The options are `matmul`'s."""
-    a, b = arrays("vecmat", x1, x2)
-    return product("vecmat", a, b, False, True, True, out, **options)
-
-
 def vecdot(
     x1: Any,
     x2: Any,
@@ -79,8 +67,13 @@ def product(
     casting: Any = "same_kind",
     order: str = "K",
     axes: Sequence[Any] | None = None,
+    **others: Any,
 ) -> ndarray:
     """The core of `a` is a matrix if it `has_rows`, and that of `b` if it `has_columns`."""
+    if others:
+        raise TypeError(
+            f"{name} takes the options dtype, casting, order and axes, not {', '.join(others)}"
+        )
     cores = (1 + has_rows, 1 + has_columns, has_rows + has_columns)
     for place, operand in enumerate((a, b)):
         if operand.ndim < cores[place]:

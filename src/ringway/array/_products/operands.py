@@ -7,6 +7,7 @@ import numpy as np
 
 from ringway import array as cp
 from ringway.array._base.dtypes import DType
+from ringway.array._base.layout import Shape
 from ringway.array._base.ndarray import ndarray
 from ringway.array._kernels import copying
 from ringway.array._kernels.map import context_among, refuse_unless_operand
@@ -14,9 +15,14 @@ from ringway.array._kernels.map import context_among, refuse_unless_operand
 
 def arrays(name: str, *operands: Any) -> Sequence[ndarray]:
     """On one device. A number becomes an array of no dimensions, as it does in NumPy's products."""
-    here = context_among(name, operands)
     for operand in operands:
         refuse_unless_operand(name, operand)
+    return uploaded(name, *operands)
+
+
+def uploaded(name: str, *operands: Any) -> Sequence[ndarray]:
+    """As `arrays`, for the few products to which CuPy lets one give arrays on the host."""
+    here = context_among(name, operands)
     return [x if isinstance(x, ndarray) else cp.asarray(x, device=here) for x in operands]
 
 
@@ -51,10 +57,14 @@ def result_dtype(
     return here.implied(chosen)
 
 
+def require_shape(name: str, shape: Shape, out: ndarray | None) -> None:
+    if out is not None and out.shape != shape:
+        raise ValueError(f"{name} gives the shape {shape}, but its output has {out.shape}")
+
+
 def delivered(name: str, result: ndarray, out: ndarray | None) -> ndarray:
     if out is None:
         return result
-    if out.shape != result.shape:
-        raise ValueError(f"{name} gives the shape {result.shape}, but its output has {out.shape}")
+    require_shape(name, result.shape, out)
     copying.assign(out, result)
     return out

@@ -22,9 +22,8 @@ def separated(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
         return arguments[0], arguments[1:]
     paired = len(arguments) // 2 * 2
     inputs = ",".join(map(_spelled, arguments[1:paired:2]))
-    return inputs + "".join(f"->{_spelled(last)}" for last in arguments[paired:]), arguments[
-        :paired:2
-    ]
+    output = "".join(f"->{_spelled(last)}" for last in arguments[paired:])
+    return inputs + output, arguments[:paired:2]
 
 
 def _spelled(sublist: Sequence[Any]) -> str:

@@ -13,19 +13,29 @@ from ringway.array._base.dtypes import DType
 from ringway.array._base.ndarray import blank, ndarray
 from ringway.array._products.gemm import contract
 from ringway.array._products.matrices import matmul, product
-from ringway.array._products.operands import arrays, delivered, destination, result_dtype
+from ringway.array._products.operands import (
+    arrays,
+    delivered,
+    destination,
+    require_shape,
+    result_dtype,
+    uploaded,
+)
 
 
 def dot(a: Any, b: Any, out: Any = None) -> ndarray:
     """The sum of products along the last axis of `a`, and the last but one of `b` if it has two."""
     a, b = arrays("dot", a, b)
+    out = destination("dot", out, a)
     if not (a.ndim and b.ndim):
+        require_shape("dot", a.shape + b.shape, out)
         return cp.multiply(a, b, out=out)
+    if out is not None:
+        require_shape("dot", (*a.shape[:-1], *b.shape[:-2], *b.shape[1:][-1:]), out)
     if out is None and b.ndim <= 2 and a.shape[-1] == b.shape[0]:
         return matmul(a, b)
     if b.ndim <= 2:
         return product("dot", a, b, a.ndim > 1, b.ndim > 1, False, out)
-    out = destination("dot", out, a)
     return delivered("dot", _over("dot", a, b, [a.ndim - 1], [b.ndim - 2], out), out)
 
 
@@ -132,8 +142,7 @@ def cross(
     """The cross product of vectors along an axis. `axis` stands for the other three."""
     if axis is not None:
         axisa = axisb = axisc = axis
-    beside = next((x.device for x in (a, b) if isinstance(x, ndarray)), None)
-    a, b = (x if isinstance(x, ndarray) else cp.asarray(x, device=beside) for x in (a, b))
+    a, b = uploaded("cross", a, b)
     a, b = cp.moveaxis(a, axisa, -1), cp.moveaxis(b, axisb, -1)
     lengths = a.shape[-1], b.shape[-1]
     if not {*lengths} <= {2, 3}:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ringway.array._base import dtypes
+from ringway.array._base import context, dtypes
 from ringway.array._base.ndarray import ndarray
 from ringway.array._creation.transfer import asarray
 
@@ -39,7 +39,9 @@ def min_scalar_type(a: Any) -> np.dtype[Any]:
 
 
 def finfo(dtype: Any) -> Any:
-    """The limits of a floating-point dtype."""
+    """The limits of a floating-point dtype. `float` and `complex` name the device's default."""
+    if dtype is float or dtype is complex:
+        dtype = context.current().widest_float
     return np.finfo(_described(dtype))
 
 
