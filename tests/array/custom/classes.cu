@@ -83,6 +83,12 @@ __device__ void enums(float* out, int n) {
     out[2] = L + L; out[3] = complex<float>(9, 1) < complex<float>(0, n);
 }
 #define SAME(x) x
+enum Flags { LOW = 1, HIGH = 0x80000000 };
+template <class T> __device__ T added(T a, T b) { return a + b; }
+__device__ float added(float a, float b) { return a + b; }
+__device__ int stepped(int, int by = 2);
+__device__ int stepped(float x) { return 0; }
+__device__ int stepped(int x, int step) { return x + step; }
 __device__ void oddities(float* out, int n) {
 #define n (n + 1)
     out[0] = SAME(n);
@@ -95,4 +101,6 @@ __device__ void oddities(float* out, int n) {
     out[2] = ldexp(1, -n); out[3] = fmax(numeric_limits<float>::infinity(), n) > 1;
     volatile float* flag = out + 4; *flag = n; *flag += 1;
     short bits = 3; bits <<= n; bits >>= 1; out[5] = bits; out[6] = -64 >> n;
+    float one = 1; out[7] = (int&)one >> 20; Flags flags = HIGH; out[8] = flags > 0 and not false;
+    out[9] = added(n, 0.5f); out[10] = stepped(n);
 }

@@ -52,7 +52,7 @@ def test_raw_arrays_know_their_shapes():
         "raw T x",
         "T z",
         """const ptrdiff_t* at = _ind.get();
-        ptrdiff_t turned[] = {at[1], at[0]};
+        decltype(x)::index_t turned[] = {at[1], at[0]};
         z = x[turned] + x.size() + 100 * x.shape()[1] + 1000 * x.strides()[0] + x.ndim""",
         reduce_dims=False,
     )

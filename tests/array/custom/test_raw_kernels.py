@@ -118,6 +118,23 @@ def test_structs_halves_booleans_complex_numbers_and_null_as_arguments():
     same(outputs, ((points[:, 2] * 2 + 6.5).astype("f2"), points[:, 0] > 0, z * (1 + 2j)))
 
 
+@pytest.mark.broad
+@pytest.mark.portable
+def test_a_vote_keeps_a_whole_block_in_a_loop_with_barriers():
+    code = """__global__ void k(const int* x, int* z, int n) {
+        __shared__ int s[8];
+        int t = threadIdx.x;
+        for (int k = t; __syncthreads_or(k < n); k += 8) {
+            s[t] = k < n ? x[k] : 0;
+            __syncthreads();
+            if (k < n) z[k] = s[t ^ 1];
+        }
+    }"""
+    x, z = sample(20, "int32"), cp.empty(20, "int32")
+    cp.RawKernel(code, "k")(1, 8, (mirror(x), z, 20))
+    same(z, x[np.arange(20) ^ 1])
+
+
 def test_a_wrong_launch_is_explained():
     x, refused = cp.empty(4, "float32"), cp.cuda.compiler.CompileException
     for launch, error, message in [

@@ -168,6 +168,22 @@ def translated(code, **abilities):
         ("", "switch (x[0]) {}", "an integer, not float"),
         ("", 'x[0] = sizeof("ab");', "size of this is not known"),
         ("", "half2 pair;", "only half"),
+        ("", "typedef float& R;", "cannot be a reference"),
+        ("", "using R = float&;", "cannot be a reference"),
+        ("", "break;", "not within a loop"),
+        ("", "switch (1) { default: continue; }", "not within a loop"),
+        ("", "goto end;", "no label end"),
+        ("", "x[0] = 08;", "'08' was not expected"),
+        (
+            "",
+            "struct S { int f() { return 1; } int f() const { return 2; } } s; s.f();",
+            "several f fit",
+        ),
+        (
+            "",
+            "struct A { void operator=(const A& a) {} }; struct B { A a[2]; } b, c; b = c;",
+            "A has an operator=",
+        ),
         ("__device__ int f(int n) { return n ? f(n - 1) : 0; }", "\nf(1);", "no recursion"),
     ],
 )

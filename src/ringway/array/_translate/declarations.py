@@ -35,6 +35,7 @@ _STARTS = {
     "decltype",
     "__align__",
 }
+_NAMED_REFERENCE = "an alias or a template's argument cannot be a reference; write & at each use"
 
 
 class Declarator(NamedTuple):
@@ -143,12 +144,20 @@ def declarator(r: Reader, base: Type, words: Collection[str] = ()) -> Declarator
 
 
 def type_name(r: Reader) -> Type:
-    base = specifiers(r)[0]
-    converts = r.peek() == "(" and r.peek(2) != ")"  # As in float(*p).
-    name, type, _ = ("", base, "") if converts else declarator(r, base)
-    if name:
-        raise Refusal(f"{name!r} was not expected after the type {type}")
+    _, type, reference = nameless(r)
+    if reference:
+        raise Refusal(_NAMED_REFERENCE)
     return type
+
+
+def nameless(r: Reader) -> Declarator:
+    """A type as a cast has it."""
+    base, words = specifiers(r)
+    converts = r.peek() == "(" and r.peek(2) != ")"  # As in float(*p).
+    found = Declarator("", base, "") if converts else declarator(r, base, words)
+    if found.name:
+        raise Refusal(f"{found.name!r} was not expected after the type {found.type}")
+    return found
 
 
 def alias(r: Reader) -> None:
@@ -173,6 +182,8 @@ def declaration(r: Reader, *, outermost: bool = False) -> str:
         name, type, reference = declarator(r, base, words)
         if not name:
             raise Refusal(f"expected a name before {r.peek()!r}")
+        if "typedef" in words and reference:
+            raise Refusal(_NAMED_REFERENCE)
         if "typedef" in words:
             r.scope[name] = type
         elif "__shared__" in words:

@@ -29,6 +29,11 @@ class Function:
     # By the template's arguments. Instances that are one function in C++ have one shared memory.
     shared: dict[tuple[object, ...], dict[int, int]] = field(default_factory=dict)
 
+    @property
+    def is_users(self) -> bool:
+        """Whether it is not the prelude's. Only a constructor has no head."""
+        return not self.head or bool(self.head[0].source.title)
+
     def marked(self, word: str) -> bool:
         return any(token.text == word for token in self.head)
 
@@ -94,7 +99,10 @@ def function(r: Reader, template: Template | None, name_at: slice) -> Function |
         r.expect(";")
         return found if defaulted and not parameters else None
     if r.take(";"):
+        r.unit.prototypes.setdefault(name, []).append(parameters)
         return None
+    for declared in r.unit.prototypes.get(name, []):
+        _add_defaults(parameters, declared)
     while r.take(":", ","):
         member = r.name()
         r.expect("{" if r.peek() == "{" else "(")
@@ -102,6 +110,24 @@ def function(r: Reader, template: Template | None, name_at: slice) -> Function |
     r.expect("{")
     found.body = _bracketed(r)[1:-1]
     return found
+
+
+def before_default(item: list[Token]) -> list[Token]:
+    texts = [token.text for token in item]
+    return item[: texts.index("=")] if "=" in texts else item
+
+
+def _add_defaults(parameters: list[list[Token]], declared: list[list[Token]]) -> None:
+    """From a prototype, if it is this function's. It may name its parameters otherwise, or not."""
+
+    def alike(ours: list[Token], theirs: list[Token]) -> bool:
+        a, b = ([token.text for token in before_default(item)] for item in (ours, theirs))
+        return b in (a, a[:-1]) or (len(a) > 1 and a[:-1] == b[:-1])
+
+    if len(parameters) == len(declared) and all(map(alike, parameters, declared)):
+        for ours, theirs in zip(parameters, declared, strict=True):
+            if ours == before_default(ours):
+                ours += theirs[len(before_default(theirs)) :]
 
 
 def _bracketed(r: Reader) -> list[Token]:

@@ -84,20 +84,23 @@ def assignment(r: Reader) -> Value:
         return values.choice(r.out, target, first, assignment(r))
     if sign := r.take(*_ASSIGNMENTS):
         given = initializers.braced(r, target.type) if r.peek() == "{" else assignment(r)
-        if target.type.kind == "struct" and (sign != "=" or _assigns(r, target.type, given)):
+        if target.type.kind == "struct" and (sign != "=" or _assigns(r, target.type, given.type)):
             return functions.call(r, f"operator{sign}", [], [target, given])
         return _assign(r, sign, target, given)
     return target
 
 
-def _assigns(r: Reader, type: Type, value: Value) -> bool:
-    """Whether a struct has an operator= of its own for the value."""
+def _assigns(r: Reader, type: Type, given: Type) -> bool:
+    """Whether a struct has an operator= of its own for a value of the given type."""
     own = [f for f in r.unit.functions.get("operator=", []) if f.owner == type]
-    if value.type != type:
+    if given != type:
         return bool(own)
-    return any(
-        functions.parameters_of(r, f, f.scope)[-1].type == type for f in own if not f.template
-    )
+    if any(functions.parameters_of(r, f, f.scope)[-1].type == type for f in own if not f.template):
+        return True
+    for part in [type.element] if type.kind == "array" else type.fields.values():
+        if _assigns(r, part, part):
+            raise Refusal(f"{part} has an operator=, so assign each field of this one by itself")
+    return False
 
 
 def _assign(r: Reader, sign: str, target: Value, value: Value) -> Value:
@@ -150,23 +153,30 @@ def _unary(r: Reader) -> Value:
     if sign := r.take("*", "&"):
         return (values.pointee if sign == "*" else values.address)(_unary(r))
     if r.take("sizeof"):
-        if not (size := (_cast(r) or _unary(r).type).size):
+        if not (size := (_cast(r) or _unary(r)).type.size):
             raise Refusal("the size of this is not known")
         return values.integer(size, ULONG)
-    if type := _cast(r):
+    if cast := _cast(r):
         if r.peek() == "{":
-            return initializers.braced(r, type)
-        return initializers.convert(r, _unary(r), type, cast=True)
+            return initializers.braced(r, cast.type)
+        if cast.reference == "&":
+            return _reinterpreted(r, _unary(r), cast.type)
+        return initializers.convert(r, _unary(r), cast.type, cast=True)
     return _postfix(r, _primary(r))
 
 
-def _cast(r: Reader) -> Type | None:
+def _reinterpreted(r: Reader, value: Value, type: Type) -> Value:
+    place = values.convert(r.out, values.address(value), types.pointer(type), cast=True)
+    return values.pointee(place)
+
+
+def _cast(r: Reader) -> "declarations.Declarator | None":
     """A type in brackets, if one is next."""
     start = r.place
     if r.take("(") and declarations.starts_type(r):
-        type = declarations.type_name(r)
+        cast = declarations.nameless(r)
         if r.take(")"):
-            return type
+            return cast
     r.place = start
     return None
 
@@ -268,14 +278,13 @@ def _primary(r: Reader) -> Value:
         return _literal(r, word)
     if word in ("static_cast", "reinterpret_cast", "const_cast"):
         r.expect("<")
-        _, type, reference = declarations.declarator(r, declarations.specifiers(r)[0])
+        _, type, reference = declarations.nameless(r)
         r.expect(">")
         if reference and word == "static_cast":
             value = parenthesized(r)
             return value if value.type == type else initializers.convert(r, value, type, cast=True)
         if reference:
-            place = values.address(parenthesized(r))
-            return values.pointee(values.convert(r.out, place, types.pointer(type), cast=True))
+            return _reinterpreted(r, parenthesized(r), type)
         return initializers.convert(r, parenthesized(r), type, cast=True)
     if isinstance(found := scope.get(word), Value) and (
         r.peek() != "(" or found.type.kind == "struct"
@@ -308,7 +317,7 @@ def _literal(r: Reader, word: str) -> Value:
             fits = number <= np.iinfo(type.dtype).max and (type.size == 8 or "l" not in suffix)
             if fits and (allowed or type == ULONG):
                 return values.integer(number, type)
-    elif match := _FLOAT.fullmatch(text):
+    elif (match := _FLOAT.fullmatch(text)) and not match[1].isdigit():
         type = types.FLOAT if match[2] else r.out.widest_float
         return Value(match[1] + "f" * (type == types.FLOAT), type)
     raise unknown(word)

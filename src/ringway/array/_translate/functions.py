@@ -22,6 +22,9 @@ from ringway.array._translate.values import Value
 
 # What an argument's conversion counts against a function.
 _PROMOTED, _CONVERTED, _CONSTRUCTED = 1, 2, 64
+# C++ drops a template that two arguments disagree on. Here it is a last resort, since they may
+# disagree only because the device has no float64.
+_CONTRADICTED = 4096
 
 
 class Parameter(NamedTuple):
@@ -41,17 +44,19 @@ class _Match(NamedTuple):
 
 def call(r: Reader, name: str, given: list[Type | Value], arguments: list[Value]) -> Value:
     """`given` are the template's arguments, as far as the call spells them out."""
-    best = _best(r, name, given, arguments)
-    if name in builtins.NAMES and (best is None or best.rank[0]):
+    matches = _matches(r, name, given, arguments)
+    if name in builtins.NAMES and (not matches or matches[0].rank[0]):
         try:
             return builtins.call(r, name, given, arguments)
         except Refusal:
-            if best is None:
+            if not matches:
                 raise
-    if best is None:
-        shown = re.sub(r"^u_\d+_|^\.|(?<!operator)\(\)$", "", name)
+    shown = re.sub(r"^u_\d+_|^\.|(?<!operator)\(\)$", "", name)
+    if not matches:
         kinds = ", ".join(str(a.type) for a in arguments[name.startswith(".") :])
         raise Refusal(f"no {shown} takes ({kinds})")
+    _refuse_ties(shown, matches)
+    best = matches[0]
     function, scope = specialized(r, name, best.function, best.scope)
     parameters, passed = [], []
     for p, own, argument in zip(
@@ -77,18 +82,26 @@ def is_overloaded(r: Reader, sign: str, operands: list[Value]) -> bool:
         return True
     if not r.last.source.title or not any(o.type.tag or o.type.kind == "c" for o in operands):
         return False
-    best = _best(r, f"operator{sign}", [], operands)
-    return bool(best and not best.rank[0] and not best.function.template)
+    matches = _matches(r, f"operator{sign}", [], operands)
+    return any(not match.rank[0] and not match.function.template for match in matches)
 
 
-def _best(
+def _matches(
     r: Reader, name: str, given: list[Type | Value], arguments: list[Value], nested: bool = False
-) -> _Match | None:
+) -> list[_Match]:
+    """The best first."""
     candidates = r.unit.functions.get(name, [])[::-1]  # A user's come before the prelude's.
     if name.startswith("operator") and any(a.type.kind == "struct" for a in arguments):
-        candidates = [f for f in candidates if f.head and f.head[0].source.title]
-    matches = [_match(r, f, given, arguments, nested) for f in candidates if f.special is None]
-    return min(filter(None, matches), key=lambda match: match.rank, default=None)
+        candidates = [f for f in candidates if f.is_users]
+    tried = [_match(r, f, given, arguments, nested) for f in candidates if f.special is None]
+    return sorted(filter(None, tried), key=lambda match: match.rank)
+
+
+def _refuse_ties(name: str, matches: list[_Match]) -> None:
+    """C++ would tell them apart by what is lost here, such as `const`, or `long long`."""
+    tied = [m.function for m in matches if m.rank == matches[0].rank and m.function.is_users]
+    if len({tuple(token.text for token in function.body) for function in tied}) > 1:
+        raise Refusal(f"several {name} fit these arguments equally well; give them different names")
 
 
 def bind(
@@ -157,33 +170,32 @@ def _match(
     arguments = arguments + [p.default for p in parameters[len(arguments) :] if p.default]
     if len(arguments) < len(parameters):
         return None
+    opened = templates.opened(function.template, function.scope)
+    patterns = [p.type for p in parameters_of(r, function, opened)] if function.template else []
+    deduced = [Type("unknown", name) for name in list(opened.maps[0])[len(given) :]]
     cost = 0
-    for p, argument in zip(parameters, arguments, strict=True):
+    for place, (p, argument) in enumerate(zip(parameters, arguments, strict=True)):
         source = argument.type
         if p.type in (source, values.decayed(argument).type):
             if p.reference == "&" and argument.space is None and p.name != "this":
                 return None
         elif p.reference == "&":
             return None
+        elif values.convertible(argument, p.type) and patterns and patterns[place] in deduced:
+            cost += _CONTRADICTED
         elif values.convertible(argument, p.type):
             promotes = source.numeric and types.common(source) == p.type
             promotes |= (source, p.type) == (types.FLOAT, types.DOUBLE)
             promotes |= source.kind == p.type.kind == "half"
             by_class = p.type.kind in ("c", "half")
             cost += _PROMOTED if promotes else _CONSTRUCTED if by_class else _CONVERTED
-        elif not nested and _best(r, f"{p.type.name}()", [], [argument], nested=True):
+        elif not nested and _matches(r, f"{p.type.name}()", [], [argument], nested=True):
             cost += _CONSTRUCTED
         else:
             return None
-    rank = (cost, bool(function.template), -_detail(r, function), function.marked("const"))
+    detail = sum(map(templates.detail, patterns)) + len(patterns) - len(set(patterns))
+    rank = (cost, bool(function.template), -detail, function.marked("const"))
     return _Match((*rank, not function.marked("&")), function, scope, parameters, arguments)
-
-
-def _detail(r: Reader, function: Function) -> int:
-    """How much a template's parameters say about their types."""
-    scope = templates.opened(function.template, function.scope)
-    patterns = [p.type for p in parameters_of(r, function, scope)] if function.template else []
-    return sum(map(templates.detail, patterns)) + len(patterns) - len(set(patterns))
 
 
 def instance(

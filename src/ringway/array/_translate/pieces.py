@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ringway.array._translate import (
@@ -59,7 +60,7 @@ class Variables:
 
     def raw(self, name: str, outer: str, type: Type, ndim: int) -> None:
         """`OUTER_form` lists the array's size, its shape and its strides."""
-        pointer = types.pointer(type, GLOBAL)
+        pointer = replace(types.pointer(type, GLOBAL), statics={"index_t": LONG})
         data = self.link(f"({self._out.declare(pointer)}){outer}", pointer)
         size, shape, strides = self.form(f"{outer}_form", ndim)
         members = {"size": size, "shape": shape, "strides": strides, "data": data}
@@ -111,6 +112,7 @@ def procedure(unit: Unit, sources: Sequence[Source], seen: Sequence[Variables]) 
         main = len(sources) == 1 or source is sources[1]
         ended = source._replace(text=f"{source.text}\n;")
         with unit.reader(ended, scope.new_child() if main else scope).blamed() as r:
+            r.flow.exits = {"break", "continue"} if main else set()
             text = statements.sequence(r)
         texts.append(f"do {{ {text} }} while (0);" if main else text)
     return _function(unit, "\n".join(texts), seen, VOID) + ";"

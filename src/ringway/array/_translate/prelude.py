@@ -11,6 +11,9 @@ _WORDS = """
 #define __grid_constant__
 #define _Pragma(text)
 #define CHAR_BIT 8
+#define and &&
+#define or ||
+#define not !
 #define __device__
 #define __host__
 #define __forceinline__

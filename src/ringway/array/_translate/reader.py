@@ -23,6 +23,7 @@ class Flow:
 
     returns: Type = VOID
     refers: bool = False  # Whether it returns a reference, as a pointer.
+    exits: set[str] = field(default_factory=set)  # Which of break and continue may stand here.
     leave: str = "return;"
     shared: dict[int, int] = field(default_factory=dict)  # Each declaration's offset, by its place.
 

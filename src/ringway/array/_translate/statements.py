@@ -1,5 +1,7 @@
 """Read statements."""
 
+import itertools
+
 from ringway.array._translate import declarations, expressions, initializers, values
 from ringway.array._translate.reader import Reader
 from ringway.array._translate.tokens import Refusal, split
@@ -24,12 +26,17 @@ def _statement(r: Reader) -> str:
         return {"if": _if, "switch": _switch, "do": _do}.get(word, _loop)(r)
     if r.take("return"):
         return _return(r)
-    if word := r.take("break", "continue", "goto"):
-        if word != "goto":
-            r.threads.leaves(r.last)
-        label = f" label_{r.name()}" if word == "goto" else ""
+    if word := r.take("break", "continue"):
+        if word not in r.flow.exits:
+            raise Refusal(f"this {word} is not within a loop")
+        r.threads.leaves(r.last)
         r.expect(";")
-        return f"{word}{label};"
+        return f"{word};"
+    if r.take("goto"):
+        if ((label := r.name()), ":") not in itertools.pairwise(t.text for t in r.tokens):
+            raise Refusal(f"this function has no label {label}")
+        r.expect(";")
+        return f"goto label_{label};"
     if r.take("case"):
         number = expressions.assignment(r)
         r.expect(":")
@@ -54,9 +61,12 @@ def _simple(r: Reader) -> str:
     return f"\n#line {line}\n{text};"
 
 
-def _body(r: Reader) -> str:
+def _body(r: Reader, *exits: str) -> str:
+    outer, r.flow.exits = r.flow.exits, r.flow.exits | {*exits}
     with r.block():
-        return f"{{ {_statement(r)} }}"
+        text = _statement(r)
+    r.flow.exits = outer
+    return f"{{ {text} }}"
 
 
 def _condition(r: Reader, end: str) -> str:
@@ -84,12 +94,12 @@ def _switch(r: Reader) -> str:
     if not chosen.type.integral:
         raise Refusal(f"a switch needs an integer, not {chosen.type}")
     with r.threads.switch(chosen.text):
-        return f"switch ({chosen.text}) {_body(r)}"
+        return f"switch ({chosen.text}) {_body(r, 'break')}"
 
 
 def _do(r: Reader) -> str:
     with r.threads.loop(r.last) as tested:
-        body = _body(r)
+        body = _body(r, "break", "continue")
         r.expect("while")
         r.expect("(")
         tested.append(_condition(r, ")"))
@@ -111,7 +121,7 @@ def _loop(r: Reader) -> str:
             if start.text == "for":
                 step = "" if r.peek() == ")" else expressions.expression(r).text
                 r.expect(")")
-            return f"{{ {first} for (; {tested[0]}; {step}) {_body(r)} }}"
+            return f"{{ {first} for (; {tested[0]}; {step}) {_body(r, 'break', 'continue')} }}"
 
 
 def _skip(r: Reader) -> str:

@@ -4,6 +4,7 @@ A member function is filed as `.name`, or as its operator, with its struct as th
 A constructor is filed as `TYPE()` and a static function as `TYPE::name`, by the type's symbol.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from ringway.array._translate import (
@@ -17,7 +18,7 @@ from ringway.array._translate import (
 from ringway.array._translate.definitions import Function
 from ringway.array._translate.reader import Reader, Scope
 from ringway.array._translate.tokens import Refusal, Token, split
-from ringway.array._translate.types import GLOBAL, INT, Type
+from ringway.array._translate.types import GLOBAL, INT, LONG, UINT, ULONG, Type
 from ringway.array._translate.values import Value
 
 OWNER = "the struct"  # In a scope, the struct whose member is being read.
@@ -41,21 +42,29 @@ def alignment(r: Reader) -> int:
 def enum(r: Reader) -> Type:
     scoped = r.take("class", "struct")
     name = r.name() if r.peek() not in ("{", ":") else "unnamed"
-    base = declarations.specifiers(r)[0] if r.take(":") else INT
-    type = replace(base, statics={}, tag=r.out.symbol(name))
-    if not type.integral:
-        raise Refusal(f"an enum is made of integers, not of {type}")
+    base = declarations.specifiers(r)[0] if r.take(":") else None
+    if base and not base.integral:
+        raise Refusal(f"an enum is made of integers, not of {base}")
     r.expect("{")
-    number = -1
+    number, numbers = -1, {}
     with r.block():
         for _ in r.items("}"):
             member = r.name()
             number = expressions.known(expressions.assignment(r)) if r.take("=") else number + 1
-            fits = base != INT or -(2**31) <= number < 2**31
-            wider = types.UINT if 0 <= number < 2**32 else types.LONG
-            r.scope[member] = type.statics[member] = values.integer(number, type if fits else wider)
+            r.scope[member] = values.integer(number, base or _holding([number]))
+            numbers[member] = number
+    type = replace(base or _holding(numbers.values()), statics={}, tag=r.out.symbol(name))
+    type.statics.update({member: values.integer(n, type) for member, n in numbers.items()})
     r.scope.update({name: type} if scoped else {name: type, **type.statics})
     return type
+
+
+def _holding(numbers: Collection[int]) -> Type:
+    """The first integer type that has room for them all."""
+    for type in (INT, UINT, LONG):
+        if all(values.integer(number, type).constant == number for number in numbers):
+            return type
+    return ULONG
 
 
 def struct(r: Reader, least_alignment: int) -> Type:

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from ringway.array._translate import declarations, expressions, types, values
-from ringway.array._translate.definitions import Template
+from ringway.array._translate.definitions import Template, before_default
 from ringway.array._translate.reader import Reader, Scope
-from ringway.array._translate.tokens import Token
 from ringway.array._translate.types import INT, Type
 from ringway.array._translate.values import Value
 
@@ -41,7 +40,7 @@ def key(given: Iterable[Type | Value]) -> tuple[Type | int, ...]:
 def opened(template: Template, outer: Scope) -> Scope:
     """With each parameter yet to be deduced."""
     scope = outer.new_child()
-    for head in filter(None, map(_before_default, template)):
+    for head in filter(None, map(before_default, template)):
         name, is_type = head[-1].text, head[0].text in ("typename", "class")
         scope[name] = Type("unknown", name) if is_type else Value(name, _OPEN, constant=1)
     return scope
@@ -65,7 +64,7 @@ def bind(
     for pattern, actual in pairs(scope) if pairs and undecided else ():
         _deduce(pattern, actual, scope, undecided)
     for item, name, kind in zip(template, names, kinds, strict=False):
-        head = _before_default(item)
+        head = before_default(item)
         if name in undecided:
             if not (default := item[len(head) + 1 :]):
                 return None
@@ -78,11 +77,6 @@ def bind(
                 type = declarations.declarator(inner, *declarations.specifiers(inner)).type
             scope[name] = values.integer(expressions.known(found), type if type.integral else INT)
     return scope
-
-
-def _before_default(item: list[Token]) -> list[Token]:
-    texts = [token.text for token in item]
-    return item[: texts.index("=")] if "=" in texts else item
 
 
 def _deduce(

@@ -33,6 +33,7 @@ class Unit:
         self.has_blocks = placeholders is None
         self.scope: Scope = ChainMap(builtins.names(self))
         self.functions: dict[str, list[Function]] = {}
+        self.prototypes: dict[str, list[list[list[Token]]]] = {}  # Each one's parameters.
         self.generics: dict[str, structs.Generic] = {}
         self.defaults: dict[str, tuple[dict[str, list[Token]], Scope]] = {}  # Of structs' fields.
         self._namespaces: list[str] = []
