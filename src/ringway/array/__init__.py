@@ -13,6 +13,7 @@ from ringway.array._creation import *
 from ringway.array._custom import *
 from ringway.array._indexing import *
 from ringway.array._interop import *
+from ringway.array._interop.older import *
 from ringway.array._io import *
 from ringway.array._manipulation import *
 from ringway.array._math import *

@@ -1,0 +1,39 @@
+"""Names that NumPy 2 has dropped and CuPy keeps."""
+
+import numpy as np
+from numpy.exceptions import (
+    AxisError,
+    ComplexWarning,
+    ModuleDeprecationWarning,
+    RankWarning,
+    TooHardError,
+    VisibleDeprecationWarning,
+)
+
+__all__ = [
+    "NAN",
+    "NINF",
+    "NZERO",
+    "PINF",
+    "PZERO",
+    "AxisError",
+    "ComplexWarning",
+    "Inf",
+    "Infinity",
+    "ModuleDeprecationWarning",
+    "NaN",
+    "RankWarning",
+    "TooHardError",
+    "VisibleDeprecationWarning",
+    "cfloat",
+    "complex_",
+    "float_",
+    "infty",
+    "singlecomplex",
+]
+
+Inf = Infinity = infty = PINF = np.inf
+NINF, PZERO, NZERO = -np.inf, 0.0, -0.0
+NAN = NaN = np.nan
+float_, singlecomplex = np.float64, np.complex64
+complex_ = cfloat = np.complex128
