@@ -10,6 +10,8 @@ from numpy.exceptions import (
     VisibleDeprecationWarning,
 )
 
+from ringway.array._math.calculus import trapezoid as trapz
+
 __all__ = [
     "NAN",
     "NINF",
@@ -30,6 +32,7 @@ __all__ = [
     "float_",
     "infty",
     "singlecomplex",
+    "trapz",
 ]
 
 Inf = Infinity = infty = PINF = np.inf
