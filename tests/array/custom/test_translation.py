@@ -50,17 +50,20 @@ def test_programs_compute_what_they_do_in_cpp(tmp_path, name):
 
 @pytest.mark.portable
 def test_what_cpp_leaves_undefined_is_as_on_nvidias_gpus():
-    code = """__global__ void k(long long* out, float big, float nan, int width) {
+    code = """__global__ void k(long long* out, float big, float nan, int width,
+                                int zero, int other_zero) {
         unsigned mask = 1; mask <<= width;
         int sum = 1; sum += big;
         long long all[] = {
             (int)big, (int)-big, (int)nan, (unsigned)-big, (unsigned char)-big, sum,
             (1u << width) - 1, ~0u >> width, -5 >> width, mask, 1ull << width, 1ull << 64};
         for (int k = 0; k < 12; k++) out[k] = all[k];
+        float* real = (float*)(out + 12);
+        real[zero] = 1; ((int*)real)[other_zero] += 1 << 23; out[12] = real[zero];
     }"""
-    out, top = cp.empty(12, "int64"), 2**31 - 1
-    cp.RawKernel(code, "k")(1, 1, (out, 1e20, np.nan, 32))
-    assert out.tolist() == [top, -top - 1, 0, 0, 0, top, 2**32 - 1, 0, -1, 0, 2**32, 0]
+    out, top = cp.empty(13, "int64"), 2**31 - 1
+    cp.RawKernel(code, "k")(1, 1, (out, 1e20, np.nan, 32, 0, 0))
+    assert out.tolist() == [top, -top - 1, 0, 0, 0, top, 2**32 - 1, 0, -1, 0, 2**32, 0, 2]
 
 
 @pytest.mark.broad

@@ -2,13 +2,14 @@
 
 import itertools
 import re
+from dataclasses import replace
 
 from ringway._drivers.contract import Abilities
 from ringway.array._translate import types
 from ringway.array._translate.tokens import Refusal
 from ringway.array._translate.types import PRIVATE, Space, Type
 
-_HALF = """typedef struct { ushort bits; } rw_half;
+_HALF = """typedef struct __attribute__((may_alias)) { ushort bits; } rw_half;
 static inline float rw_from_half(rw_half h) { return vload_half(0, (half*)&h.bits); }
 static inline rw_half rw_to_half(float x) {
 rw_half h; vstore_half_rte(x, 0, (half*)&h.bits); return h;
@@ -56,8 +57,16 @@ class Output:
         if type.kind == "pointer":
             inner = f"*{qualifier}{inner}"
             inner = f"({inner})" if type.element.kind == "array" else inner
-            return self.declare(type.element, inner, type.space)
+            return self.declare(self._aliasing(type.element), inner, type.space)
         return f"{qualifier}{'volatile ' * type.volatile}{self.name(type)} {inner}".strip()
+
+    def _aliasing(self, type: Type) -> Type:
+        """CUDA code reads floats through pointers to integers, so no access may be ruled out."""
+        if type.kind not in ("i", "u", "f", "c"):
+            return type
+        name = f"rw_any_{self.name(type)}"
+        self.define(name, f"typedef {type.name} __attribute__((may_alias)) {name};")
+        return replace(type, name=name)
 
     def name(self, type: Type) -> str:
         if not type.name:
@@ -73,8 +82,8 @@ class Output:
                 members += f" char padding[{padding}];"
             self.define(
                 type.name,
-                f"typedef struct __attribute__((aligned({type.alignment}))) {{ {members} }} "
-                f"{type.name};",
+                f"typedef struct __attribute__((aligned({type.alignment}), may_alias)) "
+                f"{{ {members} }} {type.name};",
             )
         return type.name
 
