@@ -23,7 +23,6 @@ def test_values_on_and_beside_the_edges_fall_in_numpys_bins(bins, dtype):
 def test_the_range_comes_from_the_data(dtype):
     for x in (sample((5, 9), dtype).T, sample(1, dtype), sample(0, dtype)):
         agree("histogram", x, 7, tolerance=0)
-        agree("histogram_bin_edges", x, 3, tolerance=0)
 
 
 @broad

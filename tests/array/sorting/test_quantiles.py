@@ -37,8 +37,25 @@ def test_every_method_reads_where_numpys_does(method):
 def test_nan_is_skipped_or_spreads(shape):
     for name in ("median", "nanmedian"):
         agree(name, with_gaps(shape), 1)
-    agree("nanpercentile", with_gaps(shape), 30, 1, keepdims=True)
-    agree("nanquantile", with_gaps(shape), np.array([0, 0.4, 1], "f"), 1, method="higher")
+    agree("percentile", with_gaps(shape), 30, 1, keepdims=True)
+    agree("quantile", with_gaps(shape), np.array([0, 0.4, 1], "f"), 1, method="higher")
+
+
+def test_a_median_moves_nothing_to_or_from_the_host(monkeypatch):
+    a = with_gaps((4, 20))
+    ours = cp.asarray(a)
+    with monkeypatch.context() as patch:
+        for name in ("read", "write"):
+            patch.setattr(type(ours._context.thread.lane.queue), name, None)
+        results = [cp.median(ours[1:], 1), cp.nanmedian(ours[1:], 1)]
+    same(results, [np.median(a[1:], 1), np.nanmedian(a[1:], 1)])
+
+
+def test_method_has_its_old_name_too():
+    a = sample(9)
+    with pytest.warns(DeprecationWarning, match="now method="):
+        ours = cp.percentile(cp.asarray(a), 30, interpolation="lower")
+    same(ours, np.percentile(a, 30, method="lower"), 0)
 
 
 @pytest.mark.broad
@@ -77,6 +94,8 @@ def test_out_may_be_part_of_the_input():
         (lambda a: cp.quantile(a.view("F"), 0), TypeError, "not complex64"),
         (lambda a: cp.median(a, out=a), ValueError, r"shape \(\), not \(4,\)"),
         (lambda a: cp.median(a, out=a.view("i")[0]), TypeError, "cannot be int32"),
+        (lambda a: cp.median(a, out=np.empty(())), TypeError, "on the device"),
+        (lambda a: cp.quantile(a, 0, method="lower", interpolation="x"), TypeError, "only one"),
     ],
 )
 def test_a_bad_quantile_is_refused(call, error, text):

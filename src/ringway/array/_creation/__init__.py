@@ -22,7 +22,7 @@ from ringway.array._creation.matrices import (
     triu,
     vander,
 )
-from ringway.array._creation.ranges import arange, geomspace, linspace, logspace
+from ringway.array._creation.ranges import arange, linspace, logspace
 from ringway.array._creation.transfer import array, asarray, asnumpy, copy
 
 __all__ = [
@@ -40,7 +40,6 @@ __all__ = [
     "fromfunction",
     "full",
     "full_like",
-    "geomspace",
     "identity",
     "indices",
     "linspace",

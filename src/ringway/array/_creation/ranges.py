@@ -127,22 +127,3 @@ def logspace(
         start = cp.broadcast_to(asarray(start, device=here), common)
     powers = cp.power(base, linspace(start, stop, num, endpoint, device=here))
     return asarray(cp.moveaxis(powers, 0, axis), dtype)
-
-
-def geomspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
-) -> ndarray:
-    """`num` values from `start` to `stop`, each the same multiple of the one before."""
-    here = context_of(context_among("geomspace", (start, stop)))
-    if not all((x if isinstance(x, ndarray) else np.asarray(x)).all() for x in (start, stop)):
-        raise ValueError("a geometric sequence cannot include zero")
-    start, stop = (asarray(x, device=here) for x in (start, stop))
-    computed = here.implied(np.result_type(start.dtype, stop.dtype, np.dtype(dtype), np.float32))
-    start, stop = start.astype(computed), stop.astype(computed)
-    direction = cp.sign(start)
-    ends = cp.log10(start / direction), cp.log10(stop / direction)
-    result = logspace(*ends, num, endpoint) * direction
-    result[:1] = start
-    if endpoint and num > 1:
-        result[-1] = stop
-    return asarray(cp.moveaxis(result, 0, axis), dtype)

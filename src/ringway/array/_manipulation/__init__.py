@@ -13,9 +13,8 @@ from ringway.array._manipulation.dimensions import (
     shape,
     size,
 )
-from ringway.array._manipulation.editing import append, delete, insert, trim_zeros
+from ringway.array._manipulation.editing import append, delete, trim_zeros
 from ringway.array._manipulation.joining import (
-    block,
     column_stack,
     concat,
     concatenate,
@@ -72,7 +71,6 @@ __all__ = [
     "atleast_1d",
     "atleast_2d",
     "atleast_3d",
-    "block",
     "broadcast",
     "broadcast_arrays",
     "broadcast_shapes",
@@ -90,7 +88,6 @@ __all__ = [
     "flipud",
     "hsplit",
     "hstack",
-    "insert",
     "matrix_transpose",
     "may_share_memory",
     "moveaxis",

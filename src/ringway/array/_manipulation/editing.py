@@ -2,15 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ringway import array as cp
-from ringway.array._base.ndarray import blank, ndarray
-from ringway.array._creation.transfer import array, arrays_in, asarray
+from ringway.array._base.ndarray import ndarray
+from ringway.array._creation.transfer import asarray
 from ringway.array._indexing import gather, selecting
 from ringway.array._manipulation.joining import concatenate
-from ringway.array._manipulation.views import moveaxis
 
 
 def append(arr: Any, values: Any, axis: int | None = None) -> ndarray:
@@ -18,17 +16,11 @@ def append(arr: Any, values: Any, axis: int | None = None) -> ndarray:
     return concatenate((arr, values), axis)
 
 
-def _along(arr: Any, axis: int | None) -> tuple[ndarray, int, tuple[slice, ...]]:
-    """The array, the axis, and the start of a key that indexes it."""
-    arr = asarray(arr) if axis is not None else asarray(arr).reshape(-1)
-    axis = normalize_axis_index(axis or 0, arr.ndim)
-    return arr, axis, (slice(None),) * axis
-
-
 def delete(arr: Any, indices: Any, axis: int | None = None) -> ndarray:
     """Without the slices that an index, a slice, an index array or a mask selects."""
-    arr, axis, before = _along(arr, axis)
-    length = arr.shape[axis]
+    arr = asarray(arr) if axis is not None else asarray(arr).reshape(-1)
+    axis = normalize_axis_index(axis or 0, arr.ndim)
+    length, before = arr.shape[axis], (slice(None),) * axis
     if type(indices) is int and -length <= indices < length:
         indices = slice(indices, indices + 1 or None)
     if isinstance(indices, slice) and (run := range(length)[indices]) and run.step == 1:
@@ -42,43 +34,6 @@ def delete(arr: Any, indices: Any, axis: int | None = None) -> ndarray:
     kept = cp.ones(length, bool, device=arr._context)
     kept[indices] = False
     return arr[*before, kept]
-
-
-def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> ndarray:
-    """With `values` before the slices that an index, a slice, an index array or a mask selects."""
-    arr, axis, before = _along(arr, axis)
-    length, values = arr.shape[axis], selecting.beside(arr, values, arr.dtype)
-    obj = range(length)[obj] if isinstance(obj, slice) else obj
-    xp: Any = np if next(arrays_in(obj), None) is None else cp
-    places = xp.asarray(obj)
-    if places.ndim > 1 or (places.dtype.kind == "b" and not places.ndim):
-        raise ValueError(f"insert needs an index or a vector of them, not the shape {places.shape}")
-    places = xp.flatnonzero(places) if places.dtype.kind == "b" else places
-    if places.size:
-        if places.dtype.kind not in "iu":
-            raise IndexError(f"insert needs integers as indices, not {places.dtype}")
-        for index in (int(places.min()), int(places.max())):
-            if not -length <= index <= length:
-                raise IndexError(f"index {index} is out of bounds for axis {axis} of size {length}")
-    if places.size == 1:
-        values = array(values, copy=None, ndmin=arr.ndim)
-        values = values if places.ndim else moveaxis(values, 0, axis)
-        shape = (*arr.shape[:axis], values.shape[axis], *arr.shape[axis + 1 :])
-        parts = [arr[*before, :index], selecting.spread(values, shape), arr[*before, index:]]
-        return concatenate(parts, axis)
-    # Each new slice is pushed along by those that go before it.
-    places = places.astype(np.int64)
-    places += length * (places < 0)
-    places += xp.argsort(xp.argsort(places, kind="stable"))
-    shape = (*arr.shape[:axis], length + len(places), *arr.shape[axis + 1 :])
-    result, old = (
-        blank(arr._context, shape, arr.dtype),
-        cp.ones(shape[axis], bool, device=arr.device),
-    )
-    old[places] = False
-    result[*before, places] = values
-    result[*before, old] = arr
-    return result
 
 
 def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> ndarray:

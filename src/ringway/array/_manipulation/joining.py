@@ -1,6 +1,6 @@
 """Join arrays into one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -116,30 +116,3 @@ def column_stack(tup: Any) -> ndarray:
     """Join vectors and matrices as columns."""
     parts = together("column_stack", tup)
     return concatenate([part if part.ndim > 1 else part.reshape(-1, 1) for part in parts], 1)
-
-
-def block(arrays: Any) -> ndarray:
-    """Join nested lists of blocks: the innermost along the last axis, and so on outwards."""
-    depths, leaves = zip(*_leaves(arrays, 0), strict=True)
-    if len({*depths}) > 1:
-        raise ValueError(f"all blocks must be nested equally deep, not {sorted({*depths})} deep")
-    parts = together("block", leaves)
-    ndim = max(depths[0], *(part.ndim for part in parts))
-    pending = (part[(None,) * (ndim - part.ndim)] for part in parts)
-
-    def joined(nested: Any, depth: int) -> ndarray:
-        if not depth:
-            return next(pending)
-        return concatenate([joined(item, depth - 1) for item in nested], -depth)
-
-    return joined(arrays, depths[0]) if depths[0] else parts[0].copy()
-
-
-def _leaves(nested: Any, depth: int) -> Sequence[tuple[int, Any]]:
-    if isinstance(nested, tuple):
-        raise TypeError("blocks must be arranged in lists, not in tuples")
-    if not isinstance(nested, list):
-        return [(depth, nested)]
-    if not nested:
-        raise ValueError("a list of blocks cannot be empty")
-    return [leaf for item in nested for leaf in _leaves(item, depth + 1)]

@@ -4,7 +4,6 @@ from ringway.array._sorting.histograms import (
     bincount,
     histogram,
     histogram2d,
-    histogram_bin_edges,
     histogramdd,
 )
 from ringway.array._sorting.ordering import (
@@ -18,8 +17,6 @@ from ringway.array._sorting.ordering import (
 from ringway.array._sorting.quantiles import (
     median,
     nanmedian,
-    nanpercentile,
-    nanquantile,
     percentile,
     quantile,
 )
@@ -45,7 +42,6 @@ __all__ = [
     "digitize",
     "histogram",
     "histogram2d",
-    "histogram_bin_edges",
     "histogramdd",
     "in1d",
     "intersect1d",
@@ -53,8 +49,6 @@ __all__ = [
     "lexsort",
     "median",
     "nanmedian",
-    "nanpercentile",
-    "nanquantile",
     "partition",
     "percentile",
     "quantile",

@@ -57,12 +57,6 @@ def bincount(x: Any, weights: Any = None, minlength: int | None = None) -> ndarr
     return tally(x, max(minlength, most + 1), weights)
 
 
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> ndarray:
-    """The edges that `histogram` would use."""
-    a, _ = _with_weights("histogram_bin_edges", a, weights)
-    return _edges(a, bins, range)
-
-
 def histogram(
     x: Any, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None
 ) -> tuple[ndarray, ndarray]:

@@ -1,20 +1,23 @@
 """Medians and quantiles: sort each row, then read between two of its elements.
 
-Where to read follows from `q` and a row's length alone. The host works that out, in 64-bit floats
-whatever the device has.
+Where to read a quantile follows from `q` and the rows' length alone. The host works that out, in
+64-bit floats whatever the device has.
 """
 
 import math
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ringway import array as cp
+from ringway.array._base.context import callers_level
 from ringway.array._base.ndarray import ndarray
 from ringway.array._creation.transfer import asarray, asnumpy
 from ringway.array._kernels import copying, library
-from ringway.array._kernels.map import Map, context_among
+from ringway.array._kernels.map import Map
 from ringway.array._sorting.ordering import sorted_rows
 
 # Hyndman and Fan's alpha and beta.
@@ -54,32 +57,35 @@ library.define(
     """,
     c="return a * (1 - t) + b * t;",
 )
-_COUNT_NUMBERS = Map(
-    "count_numbers",
-    "raw T rows, int64 length",
-    "int64 z",
-    """
-    z = 0;
-    for (long high = length; z < high;) {
-        const long middle = (z + high) >> 1;
-        if (is_nan<T>(load<T>(rows, i * length + middle))) high = middle;
-        else z = middle + 1;
-    }
-    """,
-)
-# The tables have a line for each quantile. A row reads the column `own`, or else its own number.
-_READ = Map(
-    "read_quantiles",
-    "raw A rows, int64 count, int64 length, int64 skips_nan, "
-    "raw int64 places, raw W parts, int64 columns, int64 own",
+# NaN sorts last, so a row's numbers end where a search finds the first.
+_MEDIAN = Map(
+    "median",
+    "raw A rows, int64 length, int64 skips_nan",
     "T z",
     """
-    const long row = i % count, entry = i / count * columns + (own < 0 ? row : own);
-    const long last = (row + 1) * length - 1, at = row * length + places[entry];
-    #define AT(k) cast<T, A>(load<A>(rows, k))
-    if (!skips_nan && is_nan<T>(AT(last))) z = AT(last);
-    else if (parts[entry] == 0) z = AT(at);
-    else z = part_way<T>(AT(at), AT(at + 1), parts[entry]);
+    #define AT(k) cast<T, A>(load<A>(rows, i * length + (k)))
+    long numbers = length;
+    if (is_nan<T>(AT(length - 1))) {
+        numbers = 0;
+        for (long high = skips_nan ? length : 0; numbers < high;) {
+            const long middle = (numbers + high) >> 1;
+            if (is_nan<T>(AT(middle))) high = middle;
+            else numbers = middle + 1;
+        }
+    }
+    if (!numbers) z = AT(length - 1);
+    else if (numbers & 1) z = AT(numbers / 2);
+    else z = part_way<T>(AT(numbers / 2 - 1), AT(numbers / 2), 0.5f);
+    """,
+)
+_QUANTILES = Map(
+    "quantiles",
+    "raw A rows, int64 count, int64 length, int64 place, W part",
+    "T z",
+    """
+    #define AT(k) cast<T, A>(load<A>(rows, i % count * length + (k)))
+    if (is_nan<T>(AT(length - 1))) z = AT(length - 1);
+    else z = part == 0 ? AT(place) : part_way<T>(AT(place), AT(place + 1), part);
     """,
 )
 
@@ -92,7 +98,7 @@ def median(
     keepdims: bool = False,
 ) -> ndarray:
     """The middle element along the axes, or the mean of the middle two."""
-    return _quantiles(asarray(a), axis, out, keepdims, skips_nan=False)
+    return _median(asarray(a), axis, out, keepdims, skips_nan=False)
 
 
 def nanmedian(
@@ -103,10 +109,19 @@ def nanmedian(
     keepdims: bool = False,
 ) -> ndarray:
     """The median of the elements that are not NaN."""
-    return _quantiles(asarray(a), axis, out, keepdims, skips_nan=True)
+    return _median(asarray(a), axis, out, keepdims, skips_nan=True)
 
 
-def _routine(name: str, whole: int, skips_nan: bool) -> Any:
+def _median(a: ndarray, axis: Any, out: ndarray | None, keepdims: bool, skips_nan: bool) -> ndarray:
+    dtype = a._context.implied(np.result_type(a.dtype, 0.5))
+
+    def read(rows: ndarray) -> ndarray:
+        return _MEDIAN(rows, rows.shape[1], int(skips_nan), T=dtype, shape=rows.shape[:1])
+
+    return _from_sorted(read, (), dtype, a, axis, out, keepdims)
+
+
+def _routine(name: str, whole: int) -> Any:
     def routine(
         a: Any,
         q: Any,
@@ -115,12 +130,12 @@ def _routine(name: str, whole: int, skips_nan: bool) -> Any:
         overwrite_input: bool = False,
         method: str = "linear",
         keepdims: bool = False,
+        *,
+        interpolation: str | None = None,
     ) -> ndarray:
-        a = asarray(a)
+        a, method = asarray(a), _chosen(method, interpolation)
         if a.dtype.kind == "c":
             raise TypeError(f"{name} needs real numbers, not {a.dtype}")
-        if method not in _POSITIONS:
-            raise ValueError(f"method must be one of {sorted(_POSITIONS)}, not {method!r}")
         q = q if type(q) in (int, float) else asnumpy(q)
         if not np.all((q >= 0) & (q <= whole)):
             raise ValueError(f"{name} needs q in the range [0, {whole}], not {q}")
@@ -128,66 +143,69 @@ def _routine(name: str, whole: int, skips_nan: bool) -> Any:
         dtype = a.dtype if at_ends or method in _DISCRETE else np.result_type(a.dtype, q / whole)
         if np.result_type(q) in (np.float16, np.float32):
             q = q.astype(str)  # So that 0.4 of five steps is two, and no more.
-        q = np.asarray(q, np.float64) / whole
-        return _quantiles(a, axis, out, keepdims, skips_nan, q, method, dtype)
+        q, dtype = np.asarray(q, np.float64) / whole, a._context.implied(dtype)
+        return _from_sorted(
+            lambda rows: _quantiles(rows, q, method, dtype), q.shape, dtype, a, axis, out, keepdims
+        )
 
     routine.__name__ = routine.__qualname__ = name
     routine.__doc__ = (
-        f"The values that lie `q` of the way, from 0 to {whole}, through the sorted elements"
-        f"{' that are not NaN' if skips_nan else ''}."
+        f"The values that lie `q` of the way, from 0 to {whole}, through the sorted elements."
     )
     return routine
 
 
-quantile, nanquantile = _routine("quantile", 1, False), _routine("nanquantile", 1, True)
-percentile, nanpercentile = _routine("percentile", 100, False), _routine("nanpercentile", 100, True)
+quantile, percentile = _routine("quantile", 1), _routine("percentile", 100)
 
 
-def _quantiles(
+def _chosen(method: str, interpolation: str | None) -> str:
+    if interpolation is not None:
+        if method != "linear":
+            raise TypeError("interpolation is the old name of method, so give only one of them")
+        warnings.warn("interpolation= is now method=", DeprecationWarning, callers_level())
+        method = interpolation
+    if method not in _POSITIONS:
+        raise ValueError(f"method must be one of {sorted(_POSITIONS)}, not {method!r}")
+    return method
+
+
+def _quantiles(rows: ndarray, q: Any, method: str, dtype: Any) -> ndarray:
+    here, (count, length) = rows._context, rows.shape
+    parts, places = np.modf(np.clip(_POSITIONS[method](length, q.reshape(-1, 1)), 0, length - 1))
+    tables = asarray(places, np.int64, device=here), asarray(parts, here.widest_float, device=here)
+    return _QUANTILES(rows, count, length, *tables, T=dtype, shape=(q.size, count))
+
+
+def _from_sorted(
+    read: Callable[[ndarray], ndarray],
+    leading: tuple[int, ...],
+    dtype: Any,
     a: ndarray,
     axis: Any,
     out: ndarray | None,
     keepdims: bool,
-    skips_nan: bool,
-    q: Any = 0.5,
-    method: str = "linear",
-    dtype: Any = None,
 ) -> ndarray:
-    here = a._context
+    """`read` is given a sorted row for each result, and may put axes of its own first."""
     axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
     kept = [k for k in range(a.ndim) if k not in axes]
     count, length = (math.prod(a.shape[k] for k in part) for part in (kept, axes))
     rest = [1 if k in axes else n for k, n in enumerate(a.shape) if keepdims or k not in axes]
-    shape = (*np.shape(q), *rest)
-    if out is not None and context_among("a quantile", [a, out]) and out.shape != shape:
-        raise ValueError(f"out must have the shape {shape}, not {out.shape}")
-    dtype = here.implied(np.result_type(a.dtype, q) if dtype is None else dtype)
+    shape = (*leading, *rest)
+    if out is not None:
+        if not isinstance(out, ndarray):
+            raise TypeError(f"out must be an array on the device, not {type(out).__name__}")
+        if out.shape != shape:
+            raise ValueError(f"out must have the shape {shape}, not {out.shape}")
+        if not np.can_cast(dtype, out.dtype, "same_kind"):
+            raise TypeError(f"out cannot be {out.dtype}, since the result is {dtype}")
 
     if length:
-        rows = sorted_rows(a.transpose(*kept, *axes).reshape(count, length))
-        result = _read(rows, np.ravel(q), method, skips_nan, dtype).reshape(shape)
+        result = read(sorted_rows(a.transpose(*kept, *axes).reshape(count, length))).reshape(shape)
     elif dtype.kind in "fc":
-        result = cp.full(shape, np.nan, dtype, device=here)
+        result = cp.full(shape, np.nan, dtype, device=a._context)
     else:
-        raise ValueError(f"the method {method!r} cannot choose among no elements of {dtype}")
+        raise ValueError(f"a quantile of no elements is NaN, which {dtype} cannot hold")
     if out is None:
         return result
-    if not np.can_cast(dtype, out.dtype, "same_kind"):
-        raise TypeError(f"out cannot be {out.dtype}, since the result is {dtype}")
     copying.assign(out, result)
     return out
-
-
-def _read(rows: ndarray, q: Any, method: str, skips_nan: bool, dtype: Any) -> ndarray:
-    here, (count, length) = rows._context, rows.shape
-    lengths: Any = np.array([length])
-    own: Any = 0
-    if skips_nan and rows.dtype.kind in "fc":
-        # A column for each length that a row could have, or for each row if those are fewer.
-        own = _COUNT_NUMBERS(rows, length, shape=(count,))
-        lengths, own = (np.arange(length + 1), own) if length < count else (own.get(), -1)
-    position = _POSITIONS[method](lengths, q[:, None])
-    parts, places = np.modf(np.clip(position, 0, np.maximum(lengths - 1, 0)))
-    tables = asarray(places, np.int64, device=here), asarray(parts, here.widest_float, device=here)
-    sizes = (count, length, int(skips_nan))
-    return _READ(rows, *sizes, *tables, len(lengths), own, T=dtype, shape=(len(q), count))
