@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from ringway.array._base.ndarray import blank, ndarray
 from ringway.array._kernels import copying
 from ringway.array._kernels.kernel import Kernel
-from ringway.array._sorting.searching import common, together
+from ringway.array._math.operands import arrays
+from ringway.array._sorting.searching import common
 
 __all__ = ["convolve", "correlate"]
 
@@ -13,10 +16,10 @@ __all__ = ["convolve", "correlate"]
 # the taps that they all have, a CPU does so in vectors. Padding instead would turn inf into NaN.
 _CONVOLVE = Kernel(
     "convolve",
-    "raw T a, raw T v, raw T z, int64 n, int64 taps, int64 skipped, int64 size, int64 share",
+    "raw T a, raw T v, raw T z, int64 n, int64 taps, int64 skipped, int64 size, int64 share, "
+    "int64 adds",
     """
-    #define ADD(e, j) \\
-        sums[e] = plus<T>(sums[e], times<T>(load<T>(a, first + e - j), load<T>(v, j)))
+    #define ADD(e, j) sums[e] = plus<T>(sums[e], times<T>(a[first + e - j], v[j]))
     const long end = min(size, ((long)get_global_id(0) + 1) * share);
     for (long at = get_global_id(0) * share; at < end; at += BLOCK) {
         const long first = skipped + at;
@@ -33,11 +36,13 @@ _CONVOLVE = Kernel(
             for (long j = max(0L, first + e + 1 - n); j < min(low, stop); j++) ADD(e, j);
             for (long j = high; j < stop; j++) ADD(e, j);
         }
-        for (int e = 0; e < count; e++) store<T>(z, at + e, sums[e]);
+        for (int e = 0; e < count; e++) z[at + e] = adds ? plus<T>(z[at + e], sums[e]) : sums[e];
     }
     """,
 )
 _BLOCK = 32
+# For one launch. Longer sums lose precision, and drivers end an item that loops for long.
+_MOST_TAPS = 8192
 _LEAST_PRODUCTS = 65536  # For each of a CPU's items.
 
 
@@ -56,7 +61,7 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> ndarray:
 def _checked(name: str, a: Any, v: Any, mode: str) -> tuple[ndarray, ndarray]:
     if mode not in ("full", "same", "valid"):
         raise ValueError(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
-    a, v = together(name, a, v)
+    a, v = arrays(name, a, v)
     for given in (a, v):
         if given.ndim > 1 or not given.size:
             raise ValueError(
@@ -68,18 +73,22 @@ def _checked(name: str, a: Any, v: Any, mode: str) -> tuple[ndarray, ndarray]:
 def _convolved(a: ndarray, v: ndarray, mode: str, late: bool) -> ndarray:
     """Where the middle of the full result lies between two elements, `late` takes the second."""
     here, dtype = a._context, common(a, v)
-    a, v = (copying.dense(x, dtype) for x in sorted((a, v), key=len, reverse=True))
+    summed = np.dtype(np.float32) if dtype == np.float16 else dtype
+    a, v = (copying.dense(x, summed) for x in sorted((a, v), key=len, reverse=True))
     n, taps = a.size, v.size
     skipped, size = {
         "full": (0, n + taps - 1),
         "same": ((taps - 1 + late) // 2, n),
         "valid": (taps - 1, n - taps + 1),
     }[mode]
-    result = blank(here, (size,), dtype)
+    result = blank(here, (size,), summed)
     if here.serial:
-        built = _CONVOLVE.on(here, T=dtype, BLOCK=_BLOCK)
+        built = _CONVOLVE.on(here, T=summed, BLOCK=_BLOCK)
         share = _BLOCK * -(-_LEAST_PRODUCTS // (_BLOCK * taps))
     else:
-        built, share = _CONVOLVE.on(here, 256, T=dtype, BLOCK=1), 1
-    built.launch(built.groups_for(-(-size // share)), a, v, result, n, taps, skipped, size, share)
-    return result
+        built, share = _CONVOLVE.on(here, 256, T=summed, BLOCK=1), 1
+    groups = built.groups_for(-(-size // share))
+    for start in range(0, taps, _MOST_TAPS):
+        part = v[start : start + _MOST_TAPS]
+        built.launch(groups, a, part, result, n, part.size, skipped - start, size, share, start)
+    return copying.dense(result, dtype)

@@ -23,6 +23,15 @@ def test_every_repeat_is_added(row):
     agree(combined, "add", sample((5, *row)), index, sample((300, *row), seed=1), tolerance=1e-4)
 
 
+@pytest.mark.portable
+def test_no_sum_is_lost_while_many_items_contend():
+    values = np.round(8 * sample(3000))
+    values[::7] = -0.0
+    a = np.float32([3, -0.0, 0])
+    ours = agree(combined, "add", a, np.repeat([0, 2], 1500), values, tolerance=0)
+    assert np.signbit(ours.get()[1])
+
+
 @pytest.mark.big
 def test_the_gradient_of_an_embedding():
     index = np.random.default_rng(0).integers(0, 90, (50, 40))

@@ -111,6 +111,7 @@ def test_values_and_indices_are_read_before_any_write():
     "key",
     [
         [],
+        range(0),
         ([], slice(1, None)),
         False,
         np.True_,

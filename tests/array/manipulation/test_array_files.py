@@ -60,3 +60,15 @@ def test_text_and_bytes_are_read(tmp_path):
     same(cp.frombuffer(a.tobytes(), "float32", offset=8), a[1:].ravel(), 0)
     same(cp.fromiter(a, ("float32", 2)), a, 0)
     same(cp.fromstring("1 2", int, sep=" "), np.array([1, 2]))
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        ({"skip_header": 1, "usemask": True}, "has no mask"),
+        ({"names": True}, r"read the fields \[\('x'"),
+    ],
+)
+def test_a_table_with_a_mask_or_with_fields_is_refused(options, text):
+    with pytest.raises(TypeError, match=text):
+        cp.genfromtxt(io.StringIO("x,y\n1,\n3,4"), int, delimiter=",", **options)

@@ -18,6 +18,25 @@ def test_integers_beyond_a_floats_precision_are_counted_exactly():
     same(cp.arange(2**62, 2**62 + 7, 3), np.array([2**62, 2**62 + 3, 2**62 + 6]))
 
 
+@pytest.mark.portable
+def test_a_step_is_not_rounded_to_the_spacing_of_floats_at_the_start():
+    expected = np.arange(1000, 1001, 0.001).astype("f")
+    same(cp.arange(1000, 1001, 0.001, "float32"), expected, 2e-7)
+
+
+def test_a_fill_value_is_cast_with_numpys_warning():
+    with pytest.warns(RuntimeWarning, match="invalid value"):
+        agree("full", 2, np.nan, "int32")
+    with pytest.warns(np.exceptions.ComplexWarning):
+        agree("full", 2, 1 + 2j, "float32")
+
+
+def test_diag_of_a_matrix_is_a_copy():
+    a = cp.eye(3, dtype="float32")
+    cp.diag(a)[...] = 5
+    same(a, np.eye(3, dtype="f"), 0)
+
+
 @each("""
     xp.arange(1, 2, 0.1, dtype='float32')
     xp.linspace(-1, 2, 300)
@@ -61,6 +80,9 @@ def test_common_calls(text):
     xp.logspace(0, 2, 5)
     xp.logspace(v, 2, 3, False, 2.0, axis=1)
     xp.logspace(0, 1, 3, base=[2.0, 3.0], dtype='float32', axis=-1)
+    xp.linspace(np.int8(-100), np.int8(100), 3, retstep=True)[1].item() == 100
+    xp.arange(2**63, 2**63 + 2, dtype='uint64')
+    xp.zeros_like(m, 'int8', 'C', shape=(2, 3))
     xp.triu(v)
     xp.tri(3, 4, -1)
     xp.vander(v, 3)

@@ -74,6 +74,11 @@ import ringway.array as cp
     xp.lib.stride_tricks.as_strided(v[3:], (3, 2), (-4, 8))
     xp.array2string(m, precision=2)
     xp.array_repr(i)
+    xp.array_str(a=v, precision=1)
+    xp.ravel(xp.broadcast_to(v, (2, 7)), 'K')
+    xp.ravel(t.swapaxes(0, 1), 'K')
+    xp.ravel(m, 'A')
+    xp.expand_dims(a=v, axis=0)
     xp.format_float_positional(s)
 """)
 def test_common_calls(text):
@@ -135,7 +140,6 @@ def test_other_calls(text):
     xp.concatenate([m, m.T])
     xp.concatenate([m, m], dtype=int)
     xp.concatenate([m, m], out=m)
-    xp.concatenate(x for x in [v])
     xp.stack([m, m.T])
     xp.split(v, 2)
     xp.array_split(v, 0)
@@ -176,6 +180,12 @@ def test_reshape_takes_the_old_name_of_its_shape():
     assert cp.reshape(cp.empty(6, "float32"), newshape=(2, -1)).shape == (2, 3)
 
 
+@pytest.mark.parametrize("name", ["concatenate", "stack", "vstack", "hstack", "dstack"])
+def test_parts_may_come_from_any_iterable(name):
+    a = sample((3, 2))
+    same(getattr(cp, name)(row for row in cp.asarray(a)), getattr(np, name)(list(a)), 0)
+
+
 def test_parts_are_read_before_out_is_written():
     a = cp.asarray(sample(7))
     same(cp.concatenate([a[4:], a[:4]], out=a), np.roll(sample(7), 3), 0)
@@ -197,6 +207,8 @@ def test_shared_memory_is_found_exactly(data):
         expected = getattr(np, name)(a[first], a[second])
         assert getattr(cp, name)(ours[first], ours[second]) == expected
         assert not getattr(cp, name)(ours, mirror(a))
+        effort = "MAY_SHARE_EXACT" if name == "shares_memory" else "MAY_SHARE_BOUNDS"
+        assert cp.shares_memory(ours[first], ours[second], effort) == expected
 
 
 @pytest.mark.parametrize("shape, strides", [((6,), (4,)), ((4,), (-4,)), ((2,), (2**62,))])

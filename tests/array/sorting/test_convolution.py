@@ -3,6 +3,7 @@ import pytest
 from support.arrays import agree, sample
 
 import ringway.array as cp
+from ringway.array import _convolution
 
 
 @pytest.mark.portable
@@ -21,6 +22,19 @@ def test_a_correlation_has_numpys_dtype_and_conjugates(dtype):
 
 def test_an_infinite_tap_does_not_meet_the_ends():
     agree("convolve", np.ones(40, "f"), np.array([1, np.inf, 1], "f"))
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_taps_are_shared_among_launches(monkeypatch, mode):
+    monkeypatch.setattr(_convolution, "_MOST_TAPS", 7)
+    for n, taps in [(9, 8), (45, 45), (90, 38)]:
+        agree("convolve", sample(n), sample(taps, seed=1), mode)
+
+
+@pytest.mark.big
+@pytest.mark.portable
+def test_a_long_sum_has_all_its_terms():
+    agree("correlate", np.ones(70_000, "f"), np.ones(70_000, "f"), tolerance=0)
 
 
 @pytest.mark.big

@@ -33,9 +33,19 @@ def test_edges_may_be_uneven_repeated_or_infinite():
 
 
 @broad
-@pytest.mark.parametrize("dtype", ["float32", "int32", "complex64"])
-def test_weights_keep_their_dtype(dtype):
-    agree("histogram", sample((6, 7)), 5, weights=sample((6, 7), dtype, 1))
+@pytest.mark.parametrize(
+    ("dtype", "summed"),
+    [("f", "float64"), ("F", "complex128"), ("bool", "int64"), ("uint8", "int64")],
+)
+def test_weights_are_summed_in_the_widest_dtype_of_their_kind(dtype, summed):
+    x, weights = sample((6, 7)), sample((6, 7), dtype, 1)
+    ours = cp.histogram(cp.asarray(x), 3, weights=cp.asarray(weights))
+    same(ours, np.histogram(x, 3, weights=weights.astype(summed)))
+
+
+@broad
+def test_integer_weights_are_summed_exactly():
+    agree("histogram", sample(7), np.float32([-9, 0, 9]), weights=np.full(7, 2**55 + 1))
 
 
 @broad

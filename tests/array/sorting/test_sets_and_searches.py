@@ -84,6 +84,14 @@ def test_set_routines_agree(name):
 
 
 @pytest.mark.broad
+@pytest.mark.parametrize("invert", [False, True])
+def test_large_integers_of_either_sign_are_compared_exactly(invert):
+    signed, unsigned = np.array([2**62, 2**62 + 1, -1]), np.uint64([2**62 + 1, 2**64 - 1])
+    agree("isin", signed, unsigned, invert=invert)
+    agree("isin", unsigned, signed, invert=invert)
+
+
+@pytest.mark.broad
 def test_set_routines_give_indices_and_trust_assume_unique():
     agree("intersect1d", sample((5, 8), "int32"), sample(50, "int32", 1), return_indices=True)
     agree("setdiff1d", sample(9), sample(9)[::3], assume_unique=True, tolerance=0)

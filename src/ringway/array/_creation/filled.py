@@ -54,21 +54,47 @@ def ones(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None)
     return _filled(empty(shape, dtype, order, device=device), 1)
 
 
-def full_like(a: Any, fill_value: Any, *args: Any, **kwargs: Any) -> ndarray:
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: Any = None,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> ndarray:
     """As `empty_like`, filled with `fill_value`."""
-    return _filled(empty_like(a, *args, **kwargs), fill_value)
+    return _filled(empty_like(a, dtype, order, subok, shape, device=device), fill_value)
 
 
-def zeros_like(a: Any, *args: Any, **kwargs: Any) -> ndarray:
+def zeros_like(
+    a: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: Any = None,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> ndarray:
     """As `empty_like`, filled with zeros."""
-    return _filled(empty_like(a, *args, **kwargs), 0)
+    return _filled(empty_like(a, dtype, order, subok, shape, device=device), 0)
 
 
-def ones_like(a: Any, *args: Any, **kwargs: Any) -> ndarray:
+def ones_like(
+    a: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: Any = None,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> ndarray:
     """As `empty_like`, filled with ones."""
-    return _filled(empty_like(a, *args, **kwargs), 1)
+    return _filled(empty_like(a, dtype, order, subok, shape, device=device), 1)
 
 
 def _filled(a: ndarray, value: Any) -> ndarray:
-    a[...] = value
+    # Unlike an assignment, this casts any float, even NaN to an integer.
+    a[...] = np.array(value).astype(a.dtype)[()] if isinstance(value, float | complex) else value
     return a

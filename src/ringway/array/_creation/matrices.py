@@ -60,12 +60,12 @@ def identity(n: int, dtype: Any = None) -> ndarray:
 
 
 def diag(v: Any, k: int = 0) -> ndarray:
-    """A view of diagonal `k` of a matrix, or a matrix with a vector on that diagonal."""
-    v = asarray(v)
+    """A copy of diagonal `k` of a matrix, or a matrix with a vector on that diagonal."""
+    v, k = asarray(v), operator.index(k)
     if v.ndim not in (1, 2):
         raise ValueError(f"diag needs 1 or 2 dimensions, not {v.ndim}")
     if v.ndim == 2:
-        return diagonal(v, k)
+        return diagonal(v, k).copy()
     result = zeros((len(v) + abs(k),) * 2, v.dtype, device=v._context)
     copying.assign(diagonal(result, k), v)
     return result

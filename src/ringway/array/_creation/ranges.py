@@ -38,7 +38,7 @@ def arange(
 ) -> ndarray:
     """The values from `start`, in steps of `step`, that lie before `stop`."""
     given = (0, start, step) if stop is None else (start, stop, step)
-    here = (context_among("arange", given) if device is None else None) or context_of(device)
+    here = context_of(context_among("arange", given) if device is None else device)
     if dtype is None and all(type(x) is int and abs(x) < 2**62 for x in given) and step:
         result = blank(here, (len(range(*given)),), np.int64)
         return _ARANGE(given[0], step, result)
@@ -65,13 +65,11 @@ def arange(
     result = blank(here, (max(0, count),), ranged)
     if count <= 0:
         return result
-    # As in NumPy, the step is what parts the first two values once they have the dtype.
-    ends = np.array(
-        [start, start + step if count > 1 else start], exact if dtype is None else ranged
-    )
-    computed = np.dtype(np.int64) if ranged.kind in "biu" else np.promote_types(ranged, np.float32)
-    ends = ends.astype(np.promote_types(ends.dtype, computed) if ranged.kind in "fc" else computed)
-    return _ARANGE(ends[0], np.diff(ends)[0], result, T=computed)
+    ends = [start, start + step if count > 1 else start]
+    if ranged.kind in "biu":  # As in NumPy, the step parts the first two values once they are cast.
+        whole = np.array(ends, ranged).astype(np.int64)
+        return _ARANGE(whole[0], np.diff(whole)[0], result, T=whole.dtype)
+    return _ARANGE(start, ends[1] - start, result, T=np.promote_types(ranged, np.float32))
 
 
 def linspace(
@@ -88,14 +86,15 @@ def linspace(
     """`num` evenly spaced values from `start` to `stop`, which may be arrays."""
     if (num := operator.index(num)) < 0:
         raise ValueError(f"the number of samples must not be negative, as {num} is")
-    here = (context_among("linspace", (start, stop)) if device is None else None) or context_of(
-        device
-    )
+    here = context_of(context_among("linspace", (start, stop)) if device is None else device)
     start, stop = (x if np.isscalar(x) else asarray(x, device=here) for x in (start, stop))
     exact = np.result_type(*(getattr(x, "dtype", x) for x in (start, stop)), 1.0)
     spaced = here.dtype(dtype, exact)
     computed = np.promote_types(exact, np.float32)
-    computed = computed if here.abilities.float64 else dtypes.NARROWER.get(computed, computed)
+    if spaced.kind in "iu":  # Large integers lose digits without float64, so this warns.
+        computed = here.implied(computed)
+    elif not here.abilities.float64:
+        computed = dtypes.NARROWER.get(computed, computed)
     shape = layout.broadcast_shape(*(getattr(x, "shape", ()) for x in (start, stop)))
     result, parts = blank(here, (num, *shape), spaced), num - bool(endpoint)
     floors = spaced.kind in "iu" and computed.kind == "f"
@@ -106,7 +105,7 @@ def linspace(
         return result
     if parts <= 0:
         return result, math.nan
-    start, stop = (x.astype(computed) if isinstance(x, ndarray) else x for x in (start, stop))
+    start, stop = (x.astype(computed) if hasattr(x, "dtype") else x for x in (start, stop))
     return result, (stop - start) / parts
 
 

@@ -71,7 +71,9 @@ _FIND_PARALLEL = Kernel(
     """
     #define EACH 8
     // The sum of `own` over the group's earlier items, and over all of them.
-    static inline long before(local long* sums, long own, long* total) {
+    // PoCL drops the stores of a function that is handed a local array and is not inlined.
+    static inline __attribute__((always_inline))
+    long before(local long* sums, long own, long* total) {
         const int item = get_local_id(0);
         long sum = own;
         for (int reach = 1; reach < GROUP; reach *= 2) {

@@ -2,7 +2,7 @@
 
 On a CPU, one item makes all the writes to an element, in order, so the result is NumPy's to the
 bit. On a GPU, an assignment first finds the last index of each element in a hash table, and
-`ufunc.at` combines by compare-and-swap.
+`ufunc.at` combines by atomics.
 """
 
 from typing import Any
@@ -51,10 +51,7 @@ def fitted(a: ndarray, values: Any, ndim: int, dtype: Any = None) -> ndarray:
     if isinstance(values, int | float | complex | np.generic):
         copying.assign(number := blank(a._context, (), dtype), values)
         return number
-    values = selecting.beside(a, values, dtype)
-    while values.ndim > ndim and values.shape[0] == 1:
-        values = values[0]
-    return values
+    return selecting.lowered(selecting.beside(a, values, dtype), ndim)
 
 
 def _apart(selection: Selection, values: Any, dtype: Any = None) -> tuple[Selection, ndarray]:
@@ -109,16 +106,16 @@ def _last_offsets(selection: Selection) -> ndarray:
     return _LAST_ONLY(offsets, offsets, bits, table)
 
 
-# Each operator's bodies, and the built-in atomic that does the same for 32-bit integers.
+# Each operator's bodies, and the built-in atomic that does the same for integers.
 _OPERATORS = {
-    "add": ({"biufc": "return plus<T>(a, b);"}, "atomic_add"),
-    "subtract": ({"iu": "return (T)((U)a - (U)b);", "fc": "return a - b;"}, "atomic_sub"),
+    "add": ({"biufc": "return plus<T>(a, b);"}, "add"),
+    "subtract": ({"iu": "return (T)((U)a - (U)b);", "fc": "return a - b;"}, "sub"),
     "multiply": ({"biufc": "return times<T>(a, b);"}, None),
-    "maximum": ({"biufc": "return greater_of<T>(a, b);"}, "atomic_max"),
-    "minimum": ({"biufc": "return lesser_of<T>(a, b);"}, "atomic_min"),
-    "bitwise_and": ({"biu": "return a & b;"}, "atomic_and"),
-    "bitwise_or": ({"biu": "return a | b;"}, "atomic_or"),
-    "bitwise_xor": ({"biu": "return a ^ b;"}, "atomic_xor"),
+    "maximum": ({"biufc": "return greater_of<T>(a, b);"}, "max"),
+    "minimum": ({"biufc": "return lesser_of<T>(a, b);"}, "min"),
+    "bitwise_and": ({"biu": "return a & b;"}, "and"),
+    "bitwise_or": ({"biu": "return a | b;"}, "or"),
+    "bitwise_xor": ({"biu": "return a ^ b;"}, "xor"),
 }
 
 # An element of under 32 bits is swapped with the rest of its word. The first guess is zero, since
@@ -135,6 +132,23 @@ for (WORD guess = 0;;) {
     if (found == guess) break;
     guess = found;
 }"""
+
+# Each success of a compare-and-swap fails all its rivals, so thousands of items that add to one
+# float would take quadratic time. Here an item takes the total out, leaving -0, and puts back the
+# sum. If that displaces another's sum, it adds that next. No addition is ever thrown away.
+_EXCHANGING = Walk(
+    "exchange_at",
+    """
+    volatile global WORD* word = (volatile global WORD*)(a + at);
+    const WORD nothing = (WORD)1 << (8 * sizeof(WORD) - 1);
+    union { WORD word; T number; } carried, total;
+    carried.number = NEGATE ? -mates[mate] : mates[mate];
+    while (carried.word != nothing) {
+        total.word = EXCHANGE(word, nothing);
+        total.number += carried.number;
+        carried.word = EXCHANGE(word, total.word);
+    }""",
+)
 
 
 def _walks(name: str) -> tuple[Walk, Walk]:
@@ -164,27 +178,32 @@ def at(name: str, array: ndarray, indices: Any, values: Any) -> None:
     if not isinstance(values, int | float | complex | np.generic):
         values = selecting.beside(array, values)
     common = _computed_in(array, getattr(values, "dtype", values))
-    bodies, atomic = _OPERATORS[name]
-    if library.for_dtype(bodies, common) is None:
+    if library.for_dtype(_OPERATORS[name][0], common) is None:
         raise TypeError(f"{name}.at is not defined for {common}")
     selection, values = _apart(keys.selection(array, indices), values, common)
-    plain, swapping = _WALKS[name]
     if here.serial or selection.unique:
-        plain(selection, values, in_order=not selection.unique)
-        return
-    if array.dtype == common and common.kind == "c" and name in ("add", "subtract"):
+        _WALKS[name][0](selection, values, in_order=not selection.unique)
+    else:
+        _combine_at_once(name, selection, values)
+
+
+def _combine_at_once(name: str, selection: Selection, values: ndarray) -> None:
+    """By the cheapest atomics that the dtype and the device allow."""
+    (plain, swapping), built_in = _WALKS[name], _OPERATORS[name][1]
+    alike, sums = selection.anchors.dtype == values.dtype, name in ("add", "subtract")
+    if alike and sums and values.dtype.kind == "c":
         selection, values = _as_pairs(selection, values)
     dtype = selection.anchors.dtype
-    if atomic and dtype == common and dtype.name in ("int32", "uint32"):
-        _BUILT_IN(selection, values, ATOMIC=atomic)
-    elif dtype.itemsize <= 4 or (dtype.itemsize == 8 and here.abilities.atomics64):
-        word, swap = (
-            ("ulong", "atom_cmpxchg") if dtype.itemsize == 8 else ("uint", "atomic_cmpxchg")
-        )
-        held = "ushort" if dtype.name == "float16" else spelling.stored(dtype)
-        swapping(selection, values, WORD=word, SWAP=swap, HELD=held)
-    else:
+    word, prefix = ("ulong", "atom") if dtype.itemsize == 8 else ("uint", "atomic")
+    if dtype.itemsize > (8 if values._context.abilities.atomics64 else 4):
         plain(selection, values, in_order=True)
+    elif alike and sums and dtype.name in ("float32", "float64"):
+        _EXCHANGING(selection, values, WORD=word, EXCHANGE=f"{prefix}_xchg", NEGATE=name != "add")
+    elif alike and built_in and dtype.kind in "iu" and dtype.itemsize in ((4, 8) if sums else (4,)):
+        _BUILT_IN(selection, values, ATOMIC=f"{prefix}_{built_in}")
+    else:
+        held = "ushort" if dtype.name == "float16" else spelling.stored(dtype)
+        swapping(selection, values, WORD=word, SWAP=f"{prefix}_cmpxchg", HELD=held)
 
 
 def _computed_in(array: ndarray, operand: Any) -> DType:

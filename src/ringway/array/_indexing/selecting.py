@@ -55,7 +55,7 @@ def beside(a: ndarray, other: Any, dtype: Any = None) -> ndarray:
 
 def index_array(a: ndarray, given: Any, error: type[Exception] = IndexError) -> ndarray:
     """Integers or booleans, on the device of `a`."""
-    if isinstance(given, list | tuple) and next(arrays_in(given), None) is None:
+    if isinstance(given, list | tuple | range) and next(arrays_in(given), None) is None:
         given = np.asarray(given)
         given = given if given.size else given.astype(np.int64)
     dtype = given.dtype if isinstance(given, ndarray | np.ndarray) else None
@@ -145,3 +145,10 @@ def lanes(a: ndarray, indices: ndarray, axis: int) -> Selection:
 
 def spread(a: ndarray, shape: Shape) -> ndarray:
     return a if a.shape == shape else a._view(shape, layout.broadcast_steps(a._layout, shape))
+
+
+def lowered(value: Any, ndim: int) -> Any:
+    """An array less the leading axes of 1 beyond `ndim`, which assignment ignores. Or a number."""
+    while isinstance(value, ndarray) and value.ndim > ndim and value.shape[0] == 1:
+        value = value[0]
+    return value

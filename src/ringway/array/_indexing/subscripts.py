@@ -22,9 +22,7 @@ def write(a: ndarray, key: Any, value: Any) -> None:
     if not isinstance(value, _NUMBERS):
         value = asarray(value, None if isinstance(value, ndarray) else a.dtype, device=a._context)
     if isinstance(target, ndarray):
-        while isinstance(value, ndarray) and value.ndim > target.ndim and value.shape[0] == 1:
-            value = value[0]
-        copying.assign(target, value)
+        copying.assign(target, selecting.lowered(value, target.ndim))
     elif not _write_through_mask(target, value):
         scatter.assign(keys.resolved(target), value)
 

@@ -88,9 +88,19 @@ def savetxt(fname: Any, X: Any, *args: Any, **kwargs: Any) -> None:
 def _reader(read: Callable[..., Any]) -> Callable[..., ndarray]:
     def reader(*args: Any, **kwargs: Any) -> ndarray:
         dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
-        if dtype is not None:
+        if dtype is not None and not np.dtype(dtype).names:
             context.current().explicit(np.dtype(dtype).base if np.dtype(dtype).shape else dtype)
-        return asarray(read(*args, **kwargs))
+        found = read(*args, **kwargs)
+        if isinstance(found, np.ma.MaskedArray):
+            raise TypeError(
+                "an array on a device has no mask; use filling_values= in place of usemask=True"
+            )
+        if isinstance(found, np.ndarray) and found.dtype.names is not None:
+            raise TypeError(
+                f"{read.__name__} read the fields {found.dtype}, but an array on a device has "
+                "none; give one dtype for all columns, and skip a line of names"
+            )
+        return asarray(found)
 
     reader.__name__ = reader.__qualname__ = read.__name__
     reader.__doc__ = f"A copy, on the current device, of what `numpy.{read.__name__}` reads."

@@ -8,9 +8,13 @@ import numpy as np
 from ringway.array._base.ndarray import ndarray
 
 
+def _on_host(given: Any) -> Any:
+    return given.get() if isinstance(given, ndarray) else given
+
+
 def _printer(show: Callable[..., str]) -> Callable[..., str]:
-    def printer(a: Any, *args: Any, **kwargs: Any) -> str:
-        return show(a.get() if isinstance(a, ndarray) else a, *args, **kwargs)
+    def printer(*args: Any, **kwargs: Any) -> str:
+        return show(*map(_on_host, args), **{name: _on_host(x) for name, x in kwargs.items()})
 
     printer.__name__ = printer.__qualname__ = show.__name__
     printer.__doc__ = f"What `numpy.{show.__name__}` gives for the same values."

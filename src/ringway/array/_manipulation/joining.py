@@ -15,8 +15,6 @@ from ringway.array._manipulation.dimensions import atleast_1d, atleast_2d, atlea
 
 def together(name: str, given: Iterable[Any]) -> list[ndarray]:
     """Arrays on one device: that of those which are on one already."""
-    if not hasattr(given, "__getitem__"):
-        raise TypeError(f"{name} needs a sequence of arrays, not {type(given).__name__}")
     items = list(given)
     if not items:
         raise ValueError(f"{name} needs at least one array")

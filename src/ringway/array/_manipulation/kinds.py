@@ -73,6 +73,4 @@ def copyto(dst: ndarray, src: Any, casting: Any = "same_kind", where: Any = None
         return
     mask = selecting.beside(dst, where)
     refuse_unless_castable(mask.dtype, np.dtype(bool), "safe")
-    while isinstance(src, ndarray) and src.ndim > dst.ndim and src.shape[0] == 1:
-        src = src[0]
-    masks.assign_where(dst, src, mask)
+    masks.assign_where(dst, selecting.lowered(src, dst.ndim), mask)

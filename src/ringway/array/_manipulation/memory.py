@@ -10,19 +10,21 @@ from ringway.array._base import layout
 from ringway.array._base.ndarray import ndarray, overlap
 from ringway.array._creation.transfer import asarray
 
+_EFFORTS: dict[int | str | None, int] = {None: -1, "MAY_SHARE_EXACT": -1, "MAY_SHARE_BOUNDS": 0}
+
 
 def may_share_memory(a: Any, b: Any, max_work: int | None = None) -> bool:
     """Whether the bytes that two arrays span meet."""
     return shares_memory(a, b, max_work or 0)
 
 
-def shares_memory(a: Any, b: Any, max_work: int | None = None) -> bool:
+def shares_memory(a: Any, b: Any, max_work: int | str | None = None) -> bool:
     """Whether two arrays have a byte in common. `max_work` limits the search, as in NumPy."""
     if not (isinstance(a, ndarray) and isinstance(b, ndarray) and overlap(a, b)):
         return False
-    limit: Any = max_work or -1
+    limit: Any = _EFFORTS.get(max_work, max_work)
     # NumPy solves for a common address, and reads nothing at the made-up ones.
-    return max_work == 0 or np.shares_memory(_outline(a), _outline(b), max_work=limit)
+    return limit == 0 or np.shares_memory(_outline(a), _outline(b), max_work=limit)
 
 
 def _outline(a: ndarray) -> Any:

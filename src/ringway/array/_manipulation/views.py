@@ -44,7 +44,7 @@ def ravel(a: Any, order: str = "C") -> ndarray:
     """The elements in one contiguous dimension."""
     a = asarray(a)
     if order != "C":
-        a = transpose(a, layout.axes_in(order, a.ndim, a._layout))
+        a = transpose(a, layout.axes_among(order or "C", a.shape, [a._layout]))
     return copying.dense(a)._view((a.size,), (1,))
 
 
@@ -88,7 +88,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> ndarray:
     return transpose(a, [moved[k] if k in moved else next(others) for k in range(a.ndim)])
 
 
-def expand_dims(a: Any, /, axis: Any = 0) -> ndarray:
+def expand_dims(a: Any, axis: Any = 0) -> ndarray:
     """A view with new axes of length 1."""
     a, axes = asarray(a), layout.integers(axis)
     ndim = a.ndim + len(axes)

@@ -12,7 +12,8 @@ from ringway.array._base.ndarray import ndarray
 from ringway.array._creation.transfer import asarray
 from ringway.array._kernels import copying
 from ringway.array._kernels.map import Map
-from ringway.array._sorting.searching import common, is_rising, together
+from ringway.array._math.operands import arrays
+from ringway.array._sorting.searching import common, is_rising
 from ringway.array._sorting.tally import tally
 
 # Adds one dimension to a bin's flat number. A guess that assumes even edges is checked against the
@@ -48,7 +49,7 @@ def bincount(x: Any, weights: Any = None, minlength: int | None = None) -> ndarr
     if weights is not None:
         if weights.dtype.kind == "c":
             raise TypeError(f"bincount needs real weights, not {weights.dtype}")
-        x._context.implied(np.float64)
+        weights = copying.dense(weights, x._context.implied(np.float64))
     if (minlength := operator.index(minlength or 0)) < 0:
         raise ValueError(f"minlength must not be negative, but is {minlength}")
     least, most = map(int, _extremes(x)) if x.size else (0, -1)
@@ -60,13 +61,14 @@ def bincount(x: Any, weights: Any = None, minlength: int | None = None) -> ndarr
 def histogram(
     x: Any, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None
 ) -> tuple[ndarray, ndarray]:
-    """The count in each bin, and the edges. `bins` is a number of even bins, or their edges."""
+    """The count in each bin, and the edges. `bins` is a number of even bins, or their edges.
+
+    As in CuPy, sums of weights are int64, float64 or complex128, however narrow the weights are.
+    """
     x, weights = _with_weights("histogram", x, weights)
     edges = _edges(x, bins, range)
     counts = _counted([x], [edges], weights)
-    if density:
-        return _density(counts, [edges]), edges
-    return (counts if weights is None else copying.dense(counts, weights.dtype)), edges
+    return (_density(counts, [edges]) if density else counts), edges
 
 
 def histogramdd(
@@ -100,14 +102,14 @@ def histogram2d(
     """A histogram of points in a plane, and its edges along each axis."""
     if not _is_count(bins) and len(bins) != 2:
         bins = [bins, bins]
-    counts, edges = histogramdd(together("histogram2d", x, y), bins, range, weights, density)
+    counts, edges = histogramdd(arrays("histogram2d", x, y), bins, range, weights, density)
     return counts, edges[0], edges[1]
 
 
 def _with_weights(name: str, x: Any, weights: Any) -> tuple[ndarray, ndarray | None]:
     if weights is None:
         return asarray(x), None
-    x, weights = together(name, x, weights)
+    x, weights = arrays(name, x, weights)
     if weights.shape != x.shape:
         raise ValueError(f"{name} needs weights of the shape {x.shape}, not {weights.shape}")
     return x, weights
@@ -128,7 +130,7 @@ def _edges(x: ndarray, bins: Any, span: Any, joint: bool = False) -> ndarray:
     if x.dtype.kind == "c":
         raise TypeError(f"a histogram needs real numbers, not {x.dtype}")
     if not _is_count(bins):
-        x, edges = together("histogram", x, bins)
+        x, edges = arrays("histogram", x, bins)
         if edges.ndim != 1 or not edges.size:
             raise ValueError(f"the edges of bins must lie in one dimension, not in {edges.shape}")
         if not is_rising(edges):
@@ -152,7 +154,10 @@ def _counted(
     for x, own in zip(coordinates, edges, strict=True):
         dtype = common(x, own)
         numbers = _BIN(numbers, x, copying.dense(own, dtype), own.size - 1, outside, T=dtype)
-    counts = tally(numbers.ravel(), outside + 1, None if weights is None else weights.ravel())
+    if weights is not None:
+        widest = {"f": np.float64, "c": np.complex128}.get(weights.dtype.kind, np.int64)
+        weights = copying.dense(weights, weights._context.implied(widest)).ravel()
+    counts = tally(numbers.ravel(), outside + 1, weights)
     return counts[:outside].reshape(shape)
 
 

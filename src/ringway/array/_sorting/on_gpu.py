@@ -12,7 +12,8 @@ _SHARED = """
 #define FOR_OWN for (int e = 0, k = get_local_id(0); e < EACH; e++, k += GROUP) if (k < count)
 
 /* The first place between `low` and `high` whose key goes after this one. */
-static inline int place_among(local const B* tile, int low, int high, B key, bool after_ties) {
+static inline __attribute__((always_inline))
+int place_among(local const B* tile, int low, int high, B key, bool after_ties) {
     while (low < high) {
         const int middle = (low + high) >> 1;
         const B other = tile[middle];

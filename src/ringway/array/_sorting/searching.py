@@ -6,9 +6,9 @@ import numpy as np
 
 from ringway import array as cp
 from ringway.array._base.ndarray import ndarray
-from ringway.array._creation.transfer import asarray
 from ringway.array._kernels import copying, library
-from ringway.array._kernels.map import Map, context_among
+from ringway.array._kernels.map import Map
+from ringway.array._math.operands import arrays
 
 library.define(
     "bool sorts_before(T a, T b)",
@@ -47,11 +47,11 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> ndar
     """Where each of `v` would go in `a`, which is sorted, or is once `sorter` has indexed it."""
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', not {side!r}")
-    a, v = together("searchsorted", a, v)
+    a, v = arrays("searchsorted", a, v)
     if a.ndim != 1:
         raise ValueError(f"searchsorted needs an array of one dimension, not of shape {a.shape}")
     if sorter is not None:
-        a, sorter = together("searchsorted", a, sorter)
+        a, sorter = arrays("searchsorted", a, sorter)
         if sorter.dtype.kind not in "iu":
             raise TypeError(f"sorter must hold integers, not {sorter.dtype}")
         if sorter.shape != a.shape:
@@ -62,7 +62,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> ndar
 
 def digitize(x: Any, bins: Any, right: bool = False) -> ndarray:
     """The number of each value's bin, between edges that rise or fall."""
-    x, bins = together("digitize", x, bins)
+    x, bins = arrays("digitize", x, bins)
     if "c" in (x.dtype.kind, bins.dtype.kind):
         raise TypeError("digitize needs real numbers, not complex ones")
     side = "left" if right else "right"
@@ -80,12 +80,6 @@ def is_rising(edges: ndarray) -> bool:
 def found_in(ordered: ndarray, values: ndarray, invert: bool = False) -> ndarray:
     """Whether each value is in a sorted array, which is dense."""
     return _FIND(ordered, ordered.size, values, 0, int(invert), T=common(ordered, values))
-
-
-def together(name: str, *given: Any) -> list[ndarray]:
-    """As arrays, on the device of those that are on one."""
-    here = context_among(name, given)
-    return [asarray(a, device=here) for a in given]
 
 
 def common(a: ndarray, b: ndarray) -> Any:

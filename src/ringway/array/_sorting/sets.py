@@ -10,20 +10,15 @@ from ringway.array._base.ndarray import blank, ndarray
 from ringway.array._creation.transfer import asarray
 from ringway.array._kernels import copying
 from ringway.array._kernels.map import Map
+from ringway.array._math.operands import arrays
 from ringway.array._sorting import ordering
-from ringway.array._sorting.searching import common, found_in, searchsorted, together
+from ringway.array._sorting.searching import common, found_in, searchsorted
 
-_STARTS_RUN = Map(
-    "starts_run",
-    "raw T x, int64 width, int64 equal_nan",
+_DIFFERS = Map(
+    "differs",
+    "T a, T b, int64 equal_nan",
     "bool z",
-    """
-    z = !i;
-    for (long k = i * width; !z && k < (i + 1) * width; k++) {
-        const T a = load<T>(x, k - width), b = load<T>(x, k);
-        z = !(ties<T>(a, b) || (equal_nan && is_nan<T>(a) && is_nan<T>(b)));
-    }
-    """,
+    "z = !(ties<T>(a, b) || (equal_nan && is_nan<T>(a) && is_nan<T>(b)));",
 )
 _RUN_LENGTHS = Map(
     "run_lengths",
@@ -70,12 +65,12 @@ def unique(
     if items.ndim > 1:
         columns = list(items.reshape(count, width).T)[::-1]
         order = ordering.order_by(columns or [cp.zeros(count, bool, device=ar.device)])
-        items = copying.dense(items[order])
+        items = items[order]
     elif return_index or return_inverse:
         items, order = ordering.with_order(items)
     else:
         items = ordering.sorted_rows(items)
-    is_first = _STARTS_RUN(items, width, int(equal_nan), shape=(count,))
+    is_first = _starts_run(items, equal_nan)
     (starts,) = cp.nonzero(is_first)
     results = [items[starts] if axis is None else cp.moveaxis(items[starts], 0, axis)]
     if return_index:
@@ -86,6 +81,18 @@ def unique(
     if return_counts:
         results.append(_RUN_LENGTHS(starts, starts.size, count, shape=starts.shape))
     return tuple(results) if len(results) > 1 else results[0]
+
+
+def _starts_run(items: ndarray, equal_nan: bool) -> ndarray:
+    """Whether each element, or slice, differs from the one before it."""
+    result = blank(items._context, items.shape[:1], np.bool_)
+    result[:1] = True
+    if items.ndim == 1:
+        _DIFFERS(items[1:], items[:-1], int(equal_nan), result[1:])
+    else:
+        differs = _DIFFERS(items[1:], items[:-1], int(equal_nan))
+        result[1:] = differs.any(tuple(range(1, items.ndim)))
+    return result
 
 
 def unique_all(x: Any) -> UniqueAllResult:
@@ -112,8 +119,14 @@ def isin(
     element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False
 ) -> ndarray:
     """Whether each element is among the test elements."""
-    element, test_elements = together("isin", element, test_elements)
-    return found_in(ordering.sort(test_elements, None), element, invert)
+    element, test_elements = arrays("isin", element, test_elements)
+    kinds = {element.dtype.kind, test_elements.dtype.kind}
+    if kinds != {"i", "u"} or np.promote_types(element.dtype, test_elements.dtype).kind != "f":
+        return found_in(ordering.sort(test_elements, None), element, invert)
+    # Floats would merge neighbours. As int64, all that the two dtypes share is not negative.
+    element, test_elements = (x.astype(np.int64, copy=False) for x in (element, test_elements))
+    found = found_in(ordering.sort(test_elements, None), element) & (element >= 0)
+    return ~found if invert else found
 
 
 def in1d(ar1: Any, ar2: Any, assume_unique: bool = False, invert: bool = False) -> ndarray:
@@ -125,7 +138,7 @@ def intersect1d(
     arr1: Any, arr2: Any, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
     """The sorted values that are in both arrays, and if asked, where each first occurs in them."""
-    a, b = together("intersect1d", arr1, arr2)
+    a, b = arrays("intersect1d", arr1, arr2)
     dtype = common(a, b)
     if not return_indices:
         a = unique(a)
@@ -138,18 +151,18 @@ def intersect1d(
 
 def union1d(arr1: Any, arr2: Any) -> ndarray:
     """The sorted values that are in either array."""
-    return unique(cp.concatenate(together("union1d", arr1, arr2), axis=None))
+    return unique(cp.concatenate(arrays("union1d", arr1, arr2), axis=None))
 
 
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> ndarray:
     """The values that are only in the first array. They are sorted unless `assume_unique`."""
-    a, b = together("setdiff1d", ar1, ar2)
+    a, b = arrays("setdiff1d", ar1, ar2)
     a = a.ravel() if assume_unique else unique(a)
     return a[isin(a, b, invert=True)]
 
 
 def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> ndarray:
     """The sorted values that are in just one of the arrays."""
-    a, b = together("setxor1d", ar1, ar2)
+    a, b = arrays("setxor1d", ar1, ar2)
     parts = [setdiff1d(a, b, assume_unique), setdiff1d(b, a, assume_unique)]
     return ordering.sort(cp.concatenate(parts))

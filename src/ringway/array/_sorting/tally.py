@@ -46,12 +46,11 @@ _ON_GPU = Kernel(
 
 
 def tally(numbers: ndarray, bins: int, weights: ndarray | None) -> ndarray:
-    """Each number is below `bins`. Counts are int64, and weights are added in the widest float."""
+    """Each number is below `bins`. Counts are int64, and weights are added in their own dtype."""
     here, n = numbers._context, numbers.size
     numbers, dtype = copying.dense(numbers, np.int64), np.dtype(np.int64)
     if weights is not None:
-        dtype = np.promote_types(here.widest_float, "F" if weights.dtype.kind == "c" else "f")
-        weights = copying.dense(weights, dtype)
+        weights, dtype = copying.dense(weights), weights.dtype
     most, units = max(1, n // max(bins, LEAST_SHARE)), here.abilities.compute_units
     local_bins = min(MOST_LOCAL_BINS, here.abilities.local_memory // 8)
     if here.serial:

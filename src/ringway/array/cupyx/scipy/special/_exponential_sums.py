@@ -9,7 +9,7 @@ from ringway.array._base.ndarray import ndarray
 from ringway.array._kernels.map import Map
 from ringway.array._math.arithmetic import sign
 from ringway.array._math.exponents import log
-from ringway.array._sorting.searching import together
+from ringway.array._math.operands import arrays
 
 _SHIFT = "(isfinite(top) ? top : (T)0)"
 _COUNTED = Map("counted_terms", "T x, T b", "T z", "z = b == 0 ? -INFINITY : x;")
@@ -56,9 +56,9 @@ def _top(a: ndarray, axis: Any) -> ndarray:
 
 
 def _as_floats(name: str, *given: Any) -> list[ndarray]:
-    arrays = together(name, *given)
-    typed = [a for a, own in zip(arrays, given, strict=True) if type(own) not in (int, float)]
+    found = arrays(name, *given)
+    typed = [a for a, own in zip(found, given, strict=True) if type(own) not in (int, float)]
     dtype = np.result_type(*(a.dtype for a in typed), 1.0)
     if dtype.kind == "c":
         raise TypeError(f"{name} needs real numbers, not {dtype}")
-    return [a.astype(a._context.implied(dtype), copy=False) for a in arrays]
+    return [a.astype(a._context.implied(dtype), copy=False) for a in found]
