@@ -36,7 +36,8 @@ _CONVOLVE = Kernel(
             for (long j = max(0L, first + e + 1 - n); j < min(low, stop); j++) ADD(e, j);
             for (long j = high; j < stop; j++) ADD(e, j);
         }
-        for (int e = 0; e < count; e++) z[at + e] = adds ? plus<T>(z[at + e], sums[e]) : sums[e];
+        if (adds) for (int e = 0; e < count; e++) sums[e] = plus<T>(z[at + e], sums[e]);
+        for (int e = 0; e < count; e++) z[at + e] = sums[e];
     }
     """,
 )

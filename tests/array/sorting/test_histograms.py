@@ -84,6 +84,7 @@ def test_bincount_adds_the_tables_of_several_groups(monkeypatch, most_local):
     agree("bincount", x[::-1], sample(1001), 120, tolerance=1e-5)
     agree("bincount", x[:0], minlength=2)
     agree("bincount", x[:0])
+    agree("bincount", x[:0], sample(0))
     agree("bincount", x > 9)
 
 

@@ -49,6 +49,11 @@ def test_sums_of_exponentials_do_not_overflow(name, axis):
 
 
 @broad
+def test_softmax_of_infinities_is_scipys():
+    agrees("softmax", np.array([[np.inf, 0], [-np.inf, 0], [-np.inf, -np.inf]], "f"), 1)
+
+
+@broad
 def test_logsumexp_takes_weights_infinities_and_nothing():
     a = np.array([[1, 2], [-np.inf, -np.inf], [np.inf, 0], [1, 900]], "f")
     b = np.array([[1, -1], [1, 1], [1, 1], [2, 0]], "f")

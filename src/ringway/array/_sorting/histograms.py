@@ -52,7 +52,9 @@ def bincount(x: Any, weights: Any = None, minlength: int | None = None) -> ndarr
         weights = copying.dense(weights, x._context.implied(np.float64))
     if (minlength := operator.index(minlength or 0)) < 0:
         raise ValueError(f"minlength must not be negative, but is {minlength}")
-    least, most = map(int, _extremes(x)) if x.size else (0, -1)
+    if not x.size:
+        return cp.zeros(minlength, np.int64, device=x._context)
+    least, most = map(int, _extremes(x))
     if least < 0:
         raise ValueError(f"bincount needs integers that are not negative, but was given {least}")
     return tally(x, max(minlength, most + 1), weights)

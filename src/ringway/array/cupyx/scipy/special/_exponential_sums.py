@@ -14,6 +14,7 @@ from ringway.array._math.operands import arrays
 _SHIFT = "(isfinite(top) ? top : (T)0)"
 _COUNTED = Map("counted_terms", "T x, T b", "T z", "z = b == 0 ? -INFINITY : x;")
 _TERM = Map("shifted_exp", "T x, T top", "T z", f"z = exp(x - {_SHIFT});", vectors=True)
+_SHARE = Map("share", "T x, T top", "T z", "z = exp(x - top);", vectors=True)
 _LOG = Map("shifted_log", "T sum, T top", "T z", f"z = log(sum) + {_SHIFT};", vectors=True)
 _LOG_SHARE = Map(
     "log_share", "T x, T top, T log_sum", "T z", f"z = x - {_SHIFT} - log_sum;", vectors=True
@@ -39,7 +40,7 @@ def logsumexp(
 def softmax(x: Any, axis: Any = None) -> ndarray:
     """exp(x) / sum(exp(x))."""
     (x,) = _as_floats("softmax", x)
-    terms = _TERM(x, _top(x, axis))
+    terms = _SHARE(x, _top(x, axis))
     terms /= cp.sum(terms, axis, keepdims=True)
     return terms
 
