@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.arrays import agree, mirror, same, sample, views
+from support.arrays import agree, mirror, on_device, same, sample, views
 
 import ringway.array as cp
 from ringway.array._products import einstein
@@ -114,6 +114,19 @@ def test_einsum_and_cross_take_arrays_on_the_host_as_cupys_do():
     a, b = operands((2, 3), (3,))
     same(cp.einsum("ij,j", a, mirror(b)), a @ b)
     same(cp.cross(mirror(a), b), np.cross(a, b))
+
+
+def test_a_python_number_does_not_widen_an_array():
+    a = sample((2, 3))
+    x = mirror(a)
+    same([cp.kron(2.0, x), cp.dot(x, 2), cp.einsum(",ij", 2.0, x)], [2 * a] * 3)
+
+
+@pytest.mark.portable
+def test_out_may_have_the_dtype_that_the_device_computes_in():
+    a, b = np.int32([1, 2]), np.float32([3, 4])
+    out = cp.empty((), on_device(float))
+    same(cp.einsum("i,i", *mirror((a, b)), out=out), a @ b)
 
 
 def test_einsum_of_one_array_is_a_view():

@@ -12,9 +12,11 @@ from ringway.array._base.ndarray import ndarray
 from ringway.array._kernels import copying
 from ringway.array._kernels.map import context_among, refuse_unless_operand
 
+_WEAK = (bool, int, float, complex)
+
 
 def arrays(name: str, *operands: Any) -> Sequence[ndarray]:
-    """On one device. A number becomes an array of no dimensions, as it does in NumPy's products."""
+    """On one device. A number becomes an array of no dimensions, and promotes as in a ufunc."""
     for operand in operands:
         refuse_unless_operand(name, operand)
     return uploaded(name, *operands)
@@ -23,7 +25,19 @@ def arrays(name: str, *operands: Any) -> Sequence[ndarray]:
 def uploaded(name: str, *operands: Any) -> Sequence[ndarray]:
     """As `arrays`, for the few products to which CuPy lets one give arrays on the host."""
     here = context_among(name, operands)
-    return [x if isinstance(x, ndarray) else cp.asarray(x, device=here) for x in operands]
+    if all(isinstance(x, ndarray) for x in operands):
+        return operands
+    moved = [
+        x if isinstance(x, ndarray) or type(x) in _WEAK else cp.asarray(x, device=here)
+        for x in operands
+    ]
+    typed = [x for x in moved if type(x) not in _WEAK]
+    return [
+        cp.asarray(x, cp.result_type(*typed, x) if typed else None, device=here)
+        if type(x) in _WEAK
+        else x
+        for x in moved
+    ]
 
 
 def destination(name: str, out: Any, beside: ndarray) -> ndarray | None:
@@ -50,11 +64,12 @@ def result_dtype(
         chosen = here.explicit(dtype)
     else:
         chosen = operands[0].dtype if len(given) == 1 else np.result_type(*given)
-    casts = [(source, chosen) for source in given] + ([] if out is None else [(chosen, out.dtype)])
+    actual = here.implied(chosen)
+    casts = [(source, chosen) for source in given] + ([] if out is None else [(actual, out.dtype)])
     for source, target in casts:
         if not np.can_cast(source, target, casting):
             raise TypeError(f"{name} cannot cast {source} to {target} by the rule {casting!r}")
-    return here.implied(chosen)
+    return actual
 
 
 def require_shape(name: str, shape: Shape, out: ndarray | None) -> None:
