@@ -31,6 +31,7 @@ def _a_driver():
 @pytest.fixture
 def bench(monkeypatch, tmp_path):
     """Run the command on cases of the test's own."""
+    monkeypatch.chdir(tmp_path)  # A report is written where the command runs.
 
     def run(*chosen, flags=()):
         monkeypatch.setattr(command, "cases", lambda _: chosen)
