@@ -97,3 +97,20 @@ def test_reduceat_takes_indices_on_the_device_or_none():
 def test_a_bad_argument_is_refused(call, error, text):
     with pytest.raises(error, match=text):
         call(cp.asarray(sample((2, 3))))
+
+
+@pytest.mark.broad
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("add", "int8"), ("add", "float16"), ("fmin", "complex64")]
+)
+def test_a_long_segment_is_folded_from_blocks(name, dtype, monkeypatch):
+    monkeypatch.setattr(cp._reductions.methods, "_LONGEST_SEGMENT", 8)
+    a = sample((2, 100, 3), "int8").astype(dtype)
+    for indices in ([0], np.array([3, 52, 49, 49, 63, 0, 99]), [14, 21, 28, 51]):
+        agree(f"{name}.reduceat", a, indices, axis=1, tolerance=0)
+
+
+@pytest.mark.slow
+@pytest.mark.big
+def test_a_long_segment_of_float32_does_not_stall():
+    agree("add.reduceat", np.ones(20_000_000, "float32"), [0, 5], tolerance=1e-3)

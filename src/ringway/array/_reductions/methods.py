@@ -1,6 +1,7 @@
 """A ufunc's `reduce`, `accumulate` and `reduceat`, by its name. `NAMES` lists those that fold."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,7 @@ from ringway.array._reductions import folds
 from ringway.array._reductions.folds import NAMES as NAMES
 
 Routine = Callable[..., ndarray]
+_LONGEST_SEGMENT = 4096  # Beyond this, one item alone would be slow and would round too often.
 
 
 def named(routine: Routine, name: str, doc: str) -> Routine:
@@ -182,25 +184,49 @@ def accumulate(
 
 @functools.cache
 def _segments(name: str, dtype: DType) -> Map:
-    """One item folds one segment."""
+    """One item folds one segment, and takes each whole block within it from `totals`."""
     fold = folds.fold(name, dtype)
     return Map(
         f"{name}_at",
-        "raw S data, raw int64 indices, int64 count, int64 length, int64 inner",
+        "raw S data, raw int64 indices, raw B totals, int64 count, int64 length, int64 inner, "
+        "int64 block",
         "T z",
         f"""
         const long segment = i / inner % count, first = indices[segment];
         const long end = segment + 1 < count ? max(indices[segment + 1], first + 1) : length;
-        const long line = i / inner / count * length * inner + i % inner;
+        const long outer = i / inner / count, column = i % inner;
+        long border = block > length ? end : (first + block - 1) / block * block;
         {fold.accumulator} a = {fold.identity};
-        for (long k = first; k < end; k++) {{
-            const T x = cast<T, S>(load<S>(data, line + k * inner));
+        for (long k = first; k < end;) {{
+            T x;
+            if (k == border && k + block <= end) {{
+                const long row = outer * (length / block) + k / block;
+                x = cast<T, B>(load<B>(totals, row * inner + column));
+                k = border += block;
+            }} else x = cast<T, S>(load<S>(data, (outer * length + k++) * inner + column));
             const {fold.accumulator} b = {fold.map};
             a = {fold.reduce};
         }}
         z = {fold.result};""",
         fold.preamble,
     )
+
+
+def _longest(indices: Any, length: int) -> int:
+    """The length of the longest segment. The indices are on either side."""
+    gaps = indices[1:] - indices[:-1]
+    return max(int(gaps.max(initial=1)), length - int(indices[-1]))
+
+
+def _block_totals(fold: str, dtype: DType, data: ndarray, axis: int, block: int) -> ndarray:
+    """The fold of each whole block along an axis of a dense array."""
+    outer, length = math.prod(data.shape[:axis]), data.shape[axis]
+    inner = math.prod(data.shape[axis + 1 :])
+    shape = (outer, length // block, inner)
+    totals = blank(data._context, shape, np.float32 if dtype.name == "float16" else dtype)
+    blocks = data._view((*shape, block), (length * inner, block * inner, 1, inner))
+    _reduction(fold, dtype, False, False, False)(blocks, totals, axis=3, T=dtype)
+    return totals
 
 
 def reduceat(
@@ -222,8 +248,16 @@ def reduceat(
         index = worst - 2**64 * (worst >= 2**63)
         raise IndexError(f"index {index} out-of-bounds in {name}.reduceat [0, {length})")
     out = target(name, out, a, (*a.shape[:axis], indices.size, *a.shape[axis + 1 :]), dtype)
+    data = totals = copying.dense(a)
+    block = length + 1
+    if (
+        out.size
+        and length > _LONGEST_SEGMENT
+        and (most := _longest(indices, length)) > _LONGEST_SEGMENT
+    ):
+        block = math.isqrt(most)
+        totals = _block_totals(fold, dtype, data, axis, block)
     indices = indices if isinstance(indices, ndarray) else cp.asarray(indices, device=a._context)
-    inner = int(np.prod(a.shape[axis + 1 :]))
-    return _segments(fold, dtype)(
-        copying.dense(a), indices, indices.size, length, inner, out, T=dtype
-    )
+    inner = math.prod(a.shape[axis + 1 :])
+    segments = _segments(fold, dtype)
+    return segments(data, indices, totals, indices.size, length, inner, block, out, T=dtype)
