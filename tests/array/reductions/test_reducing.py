@@ -239,3 +239,11 @@ def test_an_initial_value_on_the_device_stays_there(monkeypatch):
 @pytest.mark.broad
 def test_ddof_may_be_an_array():
     agree("var", sample(5), ddof=np.array(1))
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize("rows", [4, 300])
+def test_a_sum_and_a_count_of_different_widths_are_folded_together(rows):
+    a = sample((rows, 4))
+    a[1, 2] = np.nan
+    agree("nanmean", a, axis=0)

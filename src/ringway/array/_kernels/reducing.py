@@ -38,6 +38,9 @@ def _finish(source: "Reduction", walk: Walk, total: str, places: dict[str, str])
 def parallel(source: "Reduction", walk: Walk) -> str:
     """`rw_share` items of a group stride along each line, and then fold in a tree."""
     reduce, at = source.reduce, walk.places("at")
+    locate = walk.locate(True, "rw_next")
+    # Written out four times: where Mesa unrolls the loop, it loses a struct that has padding.
+    step = f"{{ {locate} {_absorb(source, walk, 'rw_part', at)} rw_next += rw_lanes; }}\n"
     return f"""{_HEAD}
 const rw_A rw_identity = {source.identity};
 local rw_A rw_tree[GROUP];
@@ -56,14 +59,11 @@ while (rw_merging && rw_next < rw_end) {{
 }}
 while (rw_next + 3 * rw_lanes < rw_end) {{
     rw_A rw_part = rw_identity;
-    for (int rw_k = 0; rw_k < 4; rw_k++, rw_next += rw_lanes) {{
-        {walk.locate(True, "rw_next")}
-        {_absorb(source, walk, "rw_part", at)}
-    }}
+    {4 * step}
     {joined(reduce, "rw_total", "rw_total", "rw_part")}
 }}
 for (; rw_next < rw_end; rw_next += rw_lanes) {{
-    {walk.locate(True, "rw_next")}
+    {locate}
     {_absorb(source, walk, "rw_total", at)}
 }}
 const int rw_apart = rw_along ? 1 : rw_columns;
