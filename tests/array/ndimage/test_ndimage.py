@@ -128,6 +128,9 @@ def test_other_dtypes_match_to_the_last_digit(dtype):
 def test_large_integers_halves_complex_numbers_and_scalars():
     a = 2**62 + np.array([3, 1, 2, 7])
     same(ndimage.median_filter(cp.asarray(a), 3), 2**62 + np.array([3, 2, 2, 7]))
+    for cval, ends in [(np.inf, (2**62 + 3, 2**62 + 7)), (-0.5, (2**62 + 1, 2**62 + 2))]:
+        expected = np.array([ends[0], 2**62 + 2, 2**62 + 2, ends[1]])
+        same(ndimage.median_filter(cp.asarray(a), 3, mode="constant", cval=cval), expected)
     a = sample((3, 4), "float16")
     expected = scipy.ndimage.uniform_filter(a.astype("float32")).astype("float16")
     same(ndimage.uniform_filter(cp.asarray(a)), expected)
@@ -219,6 +222,7 @@ def test_holes_are_filled():
         (lambda a: ndimage.gaussian_filter(a, (1, 1, 1)), RuntimeError, "sigma must have"),
         (lambda a: ndimage.gaussian_filter(a, 1, -1), ValueError, "order must be"),
         (lambda a: ndimage.median_filter(a), RuntimeError, "a size or a footprint"),
+        (lambda a: ndimage.median_filter(a, 2, mode="constant", cval=1j), ValueError, "be real"),
         (lambda a: ndimage.rank_filter(a, 4, 2), RuntimeError, "from -4 to 3, not 4"),
         (lambda a: ndimage.maximum_filter(a, footprint=[[0]]), ValueError, "true somewhere"),
         (lambda a: ndimage.maximum_filter(a, 2, output="complex64"), TypeError, "real numbers"),

@@ -157,6 +157,7 @@ def test_out_takes_the_values_that_a_new_array_would():
         (lambda r: r.poisson(1e19), ValueError, "lam must be"),
         (lambda r: r.hypergeometric(2, 3, 6), ValueError, "nsample must be at most"),
         (lambda r: r.hypergeometric(-1, 3, 3), ValueError, "ngood must be at least 0"),
+        (lambda r: r.bit_generator.random_raw(), AttributeError, "use Generator.integers"),
         (lambda r: r.bytes(-1), ValueError, "length must be at least 0"),
         (lambda r: cp.random.RandomState(0, 101), NotImplementedError, "method must be None"),
         (lambda r: r.triangular(0, 2, 1), ValueError, "left <= mode <= right"),

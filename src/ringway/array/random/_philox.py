@@ -13,6 +13,7 @@ import numpy as np
 
 from ringway.array._base.ndarray import ndarray
 from ringway.array._kernels.kernel import Kernel
+from ringway.array._namespace import Absent, present
 
 # For LANES blocks at once. `F` is a float of BITS bits.
 SOURCE = """
@@ -145,6 +146,8 @@ class Philox4x3210(BitGenerator):
     """Counter-based bits. It belongs to no device, and threads may share it."""
 
     __module__ = "ringway.array.random"
+    __dir__ = present
+    random_raw = Absent("use Generator.integers")
 
     def __init__(self, seed: Any = None, *, size: int = -1) -> None:
         """`size` is how many states CuPy keeps. One counter serves any number of values."""

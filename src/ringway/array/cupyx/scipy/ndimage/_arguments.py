@@ -85,11 +85,14 @@ def along(axes: Shape, **arguments: Any) -> list[tuple[Any, ...]]:
     return list(zip(axes, *shares, strict=True))
 
 
-def border(mode: Any, cval: Any) -> Border:
+def border(x: ndarray, mode: Any, cval: Any) -> Border:
     if not isinstance(mode, str) or mode not in MODES:
         raise RuntimeError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
     cval = cval.item() if isinstance(cval, ndarray | np.generic | np.ndarray) else cval
-    return Border(MODES[mode], cval if MODES[mode] == MODES["constant"] else 0)
+    cval = cval if MODES[mode] == MODES["constant"] else 0
+    if x.dtype.kind != "c" and isinstance(cval, complex):
+        raise ValueError(f"cval must be real for an input of {x.dtype}, not {cval}")
+    return Border(MODES[mode], cval)
 
 
 def window(

@@ -33,7 +33,7 @@ def correlate(
     axes: Any = None,
 ) -> ndarray:
     """The weighted sum of each element's neighbours."""
-    return _weighted(input, weights, axes, output, border(mode, cval), origin, False, False)
+    return _weighted(input, weights, axes, output, mode, cval, origin, False, False)
 
 
 def convolve(
@@ -47,7 +47,7 @@ def convolve(
     axes: Any = None,
 ) -> ndarray:
     """As `correlate`, with the weights mirrored."""
-    return _weighted(input, weights, axes, output, border(mode, cval), origin, True, False)
+    return _weighted(input, weights, axes, output, mode, cval, origin, True, False)
 
 
 def correlate1d(
@@ -60,7 +60,7 @@ def correlate1d(
     origin: int = 0,
 ) -> ndarray:
     """The weighted sum of each element's neighbours along one axis."""
-    return _weighted(input, weights, (axis,), output, border(mode, cval), origin, False, True)
+    return _weighted(input, weights, (axis,), output, mode, cval, origin, False, True)
 
 
 def convolve1d(
@@ -73,7 +73,7 @@ def convolve1d(
     origin: int = 0,
 ) -> ndarray:
     """As `correlate1d`, with the weights mirrored."""
-    return _weighted(input, weights, (axis,), output, border(mode, cval), origin, True, True)
+    return _weighted(input, weights, (axis,), output, mode, cval, origin, True, True)
 
 
 def uniform_filter1d(
@@ -88,7 +88,7 @@ def uniform_filter1d(
     """The mean of `size` neighbours along one axis."""
     x, dtype = image(input, output)
     box = window(x, axes_of(x, (axis,)), (size,), origin, False)
-    total = _sum(x, np.ones(size), box, border(mode, cval), dtype, divisor=size)
+    total = _sum(x, np.ones(size), box, border(x, mode, cval), dtype, divisor=size)
     return delivered(total, input, output, dtype)
 
 
@@ -115,14 +115,15 @@ def _weighted(
     weights: Any,
     axes: Any,
     output: Any,
-    edge: Border,
+    mode: str,
+    cval: Any,
     origin: Any,
     flip: bool,
     line: bool,
 ) -> ndarray:
     weights = table(weights)
     x, dtype = image(input, output, weights)
-    box = window(x, axes_of(x, axes), weights.shape, origin, flip)
+    box, edge = window(x, axes_of(x, axes), weights.shape, origin, flip), border(x, mode, cval)
     if line:  # SciPy begins with the last term.
         options: dict[str, Any] = {"symmetry": _symmetry(weights)}
         box = box if options["symmetry"] else box._replace(taps=np.roll(box.taps, 1))
@@ -153,8 +154,6 @@ def _sum(
     divisor: float = 1,
 ) -> ndarray:
     """With real weights."""
-    if x.dtype.kind != "c" and isinstance(edge.cval, complex):
-        raise ValueError(f"cval must be real for an input of {x.dtype}, not {edge.cval}")
     real = dtypes.real_of(dtype)
     computed = float_for(x.real, real)
     own = (uploaded(weights, x, computed), symmetry, sparse, divisor)

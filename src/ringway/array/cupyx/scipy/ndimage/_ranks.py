@@ -1,5 +1,6 @@
 """Filters that pick one of each element's neighbours."""
 
+import math
 import operator
 import warnings
 from collections.abc import Callable
@@ -147,13 +148,18 @@ def _footprint(size: Any, footprint: Any) -> Any:
     return footprint
 
 
-def _exact(x: ndarray, edge: Border) -> DType:
-    """A dtype that holds the elements and the constant."""
+def _exact(x: ndarray, edge: Border, dtype: DType) -> tuple[Border, DType]:
+    """The border, and a dtype that holds both the elements and its constant."""
     if x.dtype.kind == "f":
-        return np.promote_types(x.dtype, np.float32)
+        return edge, np.promote_types(x.dtype, np.float32)
     own = np.dtype(np.uint8) if x.dtype == bool else x.dtype
-    fits = np.iinfo(own).min <= edge.cval <= np.iinfo(own).max and edge.cval == int(edge.cval)
-    return own if fits else x._context.widest_float
+    cval, least, most = edge.cval, np.iinfo(own).min, np.iinfo(own).max
+    # Floats would round large elements. Rounding the constant instead keeps the order of all.
+    if dtype == own and (math.isinf(cval) or least <= cval <= most):
+        cval = int(min(max(cval, least), most))
+    if least <= cval <= most and cval == int(cval):
+        return edge._replace(cval=cval), own
+    return edge, x._context.widest_float
 
 
 def extreme(
@@ -181,11 +187,11 @@ def extreme(
         )
     if structure is not None or (footprint is not None and not footprint.all()):
         box = window(x, axes, footprint.shape, origin, flip, footprint)
-        x = _extreme(x, box, border(mode, cval), dtype, largest, structure)
+        x = _extreme(x, box, border(x, mode, cval), dtype, largest, structure)
     else:  # A box is taken one axis at a time.
         size = size if footprint is None else footprint.shape
         for axis, n, own, shift in along(axes, size=size, mode=mode, origin=origin):
-            box, edge = window(x, (axis,), (int(n),), shift, flip), border(own, cval)
+            box, edge = window(x, (axis,), (int(n),), shift, flip), border(x, own, cval)
             x = _extreme(x, box, edge, dtype, largest) if n > 1 else x
     return delivered(x, input, output, dtype)
 
@@ -194,7 +200,7 @@ def _extreme(
     x: ndarray, box: Window, edge: Border, dtype: DType, largest: bool, heights: Any = None
 ) -> ndarray:
     flat = heights is None
-    computed = _exact(x, edge) if flat else float_for(x, dtype)
+    edge, computed = _exact(x, edge, dtype) if flat else (edge, float_for(x, dtype))
     weights = blank(x._context, (1,), computed) if flat else uploaded(heights, x, computed)
     return _stencil.apply(
         _stencil.EXTREME, x, box, edge, computed, dtype, weights, not flat, largest
@@ -213,11 +219,11 @@ def _ranked(
     axes: Any,
 ) -> ndarray:
     x, dtype = image(input, output, real=True)
-    axes, edge, footprint = axes_of(x, axes), border(mode, cval), _footprint(size, footprint)
+    axes, edge, footprint = axes_of(x, axes), border(x, mode, cval), _footprint(size, footprint)
     sizes = each("size", size, len(axes)) if footprint is None else footprint.shape
     box = window(x, axes, sizes, origin, False, footprint)
     count = len(box.taps)
     if not -count <= (rank := rank_of(count)) < count:
         raise RuntimeError(f"rank must be from {-count} to {count - 1}, not {rank}")
-    z = _stencil.apply(_stencil.RANK, x, box, edge, _exact(x, edge), dtype, rank % count)
+    z = _stencil.apply(_stencil.RANK, x, box, *_exact(x, edge, dtype), dtype, rank % count)
     return delivered(z, input, output, dtype)
