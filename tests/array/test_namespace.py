@@ -63,7 +63,8 @@ def test_a_missing_submodule_or_attribute_says_so():
     with pytest.raises(ModuleNotFoundError, match=r"CuPy has cupyx\.scipy\.sparse, but"):
         importlib.import_module("ringway.array.cupyx.scipy.sparse.linalg")
     a = cp.empty(1)
-    for owner, name in ((a, "toDlpack"), (a.device, "compute_capability"), (cp.cuda.Event, "ptr")):
+    owners = {"toDlpack": a, "memset": a.data, "compute_capability": a.device, "ptr": cp.cuda.Event}
+    for name, owner in owners.items():
         with pytest.raises(AttributeError, match=rf"CuPy has \w+\.{name}, but"):
             getattr(owner, name)
     assert not hasattr(a, "__cuda_array_interface__") and "toDlpack" not in dir(a)

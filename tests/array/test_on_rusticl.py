@@ -30,7 +30,9 @@ def test_without_float64_defaults_narrow_with_one_warning_and_its_name_raises():
 
 def test_left_to_itself_it_takes_kernels_whose_loops_it_finishes():
     script = "import ringway.array as cp; print(cp.ones(10**6, 'int8').sum())"
-    assert drivers.python("-c", script, on=drivers.rusticl()).stdout == "1000000\n"
+    ended = drivers.python("-c", script, on=drivers.rusticl())
+    assert ended.stdout == "1000000\n"
+    assert "<string>:1: RuntimeWarning: opencl:0 is Mesa's llvmpipe, which" in ended.stderr
 
 
 def test_the_portable_tests_pass():

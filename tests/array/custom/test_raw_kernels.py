@@ -23,6 +23,18 @@ def test_views_arrive_as_pointers_and_numbers_as_their_parameters_types():
     same(ours, y + 2 * x[3:])
 
 
+def test_an_arrays_pointer_stands_for_it():
+    x, y = sample(103), sample(100, seed=1)
+    ours = mirror(y)
+    SAXPY((2,), (16,), (2, mirror(x)[1:].data.ptr + 8, ours.data, 100))
+    same(ours, y + 2 * x[3:])
+
+
+def test_a_grid_of_floats_is_named():
+    with pytest.raises(TypeError, match=r"a grid must be one to three .*, not \(1.0,\)"):
+        SAXPY((8 / 8,), (8,), (2, None, None, 0))
+
+
 @pytest.mark.portable
 def test_a_tiled_product_with_shared_memory():
     code = r"""

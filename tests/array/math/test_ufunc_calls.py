@@ -143,3 +143,11 @@ def test_a_long_update_in_place():
     agree(lambda xp, a, b: xp.subtract(b, a, out=a), a.copy(), b, tolerance=0)
     agree(lambda xp, a: xp.multiply(a, a, out=a), a.copy(), tolerance=0)
     agree(lambda xp, a: xp.subtract(a[1:], a[1:].T, out=a[1:]), a.copy(), tolerance=0)
+
+
+def test_common_mistakes_are_named():
+    a = cp.empty((2, 3), "float32")
+    with pytest.raises(ValueError, match=r"together with shapes \(2, 3\) \(4,\)$"):
+        a + cp.empty(4, "float32")
+    with pytest.raises(TypeError, match="add takes no argument '_where'"):
+        cp.add(a, 1, _where=a)

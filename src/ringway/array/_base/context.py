@@ -28,12 +28,20 @@ class Context:
         self.driver = driver
         self.abilities = driver.abilities
         # Whether kernels take their CPU form: groups of one item, which loops over a long run.
-        # Mesa's llvmpipe runs on a CPU, but silently ends an item's loops after 65,535 turns.
-        kind = "gpu" if self.abilities.name.startswith("llvmpipe") else self.abilities.kind
+        llvmpipe = self.abilities.name.startswith("llvmpipe")
+        kind = "gpu" if llvmpipe else self.abilities.kind
         self.serial = os.environ.get(settings.VARIANT, kind) == "cpu"
         self.pool = Pool(driver)
         self.thread = _Thread(self.pool.lanes.default)
         self._has_warned = False
+        if llvmpipe:
+            warnings.warn(
+                f"{self} is Mesa's llvmpipe, which silently ends a work item's loops after 65,535 "
+                "turns, so very large filters, factorizations and kernels of your own can be "
+                "wrong. On a CPU, use PoCL: sudo apt install pocl-opencl-icd",
+                RuntimeWarning,
+                stacklevel=callers_level(),
+            )
 
     def __repr__(self) -> str:
         return self.abilities.spec

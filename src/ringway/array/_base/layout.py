@@ -122,7 +122,7 @@ def broadcast_shape(*shapes: Shape) -> Shape:
     padded = [(1,) * (ndim - len(shape)) + shape for shape in shapes]
     lengths = [set(column) - {1} for column in zip(*padded, strict=True)]
     if any(len(choice) > 1 for choice in lengths):
-        listed = " ".join(map(str, shapes))
+        listed = " ".join(map(str, filter(None, shapes)))  # A scalar is never at fault.
         raise ValueError(f"operands could not be broadcast together with shapes {listed}")
     return tuple(max(choice, default=1) for choice in lengths)
 

@@ -9,6 +9,7 @@ from ringway.array._base.context import Context
 from ringway.array._base.device import Device
 from ringway.array._base.layout import Layout
 from ringway.array._base.pool import Memory
+from ringway.array._namespace import Absent, present
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,3 +70,10 @@ class MemoryPointer:
 
     def __repr__(self) -> str:
         return f"<MemoryPointer to byte {self._offset} of {self.mem.size} on {self._context}>"
+
+    __dir__ = present
+    copy_from, copy_from_async = Absent("assign to an array"), Absent("assign to an array")
+    copy_from_device, copy_from_device_async = Absent("use copyto"), Absent("use copyto")
+    copy_from_host, copy_from_host_async = Absent("use ndarray.set"), Absent("use ndarray.set")
+    copy_to_host, copy_to_host_async = Absent("use ndarray.get"), Absent("use ndarray.get")
+    memset, memset_async = Absent("use ndarray.fill"), Absent("use ndarray.fill")

@@ -11,6 +11,7 @@ from ringway._drivers.contract import CompileError
 from ringway.array._base import context, layout
 from ringway.array._base.context import Context
 from ringway.array._base.ndarray import ndarray
+from ringway.array._base.pointer import MemoryPointer
 from ringway.array._kernels.map import context_among
 from ringway.array._translate import entry, types
 from ringway.array._translate.functions import Parameter
@@ -48,7 +49,8 @@ class RawKernel:
     def __call__(
         self, grid: Any, block: Any, args: Sequence[Any], *, shared_mem: int = 0, stream: Any = None
     ) -> None:
-        """An array arrives as a pointer to its first element. A number is converted."""
+        """An array, or its `data.ptr`, arrives as a pointer. A number is converted."""
+        args = [ndarray(0, "uint8", a) if isinstance(a, MemoryPointer) else a for a in args]
         here = context_among(self.name, args) or context.current()
         translated, kernel = self._on(here)
         grid, block, device = _extent("grid", grid), _extent("block", block), here.abilities
@@ -142,9 +144,13 @@ def _class_of(value: Any) -> str:
 
 
 def _extent(what: str, given: Any) -> layout.Shape:
-    lengths = layout.integers(given)
+    refusal = f"a {what} must be one to three positive integers, not "
+    try:
+        lengths = layout.integers(given)
+    except TypeError:
+        raise TypeError(f"{refusal}{given}") from None
     if not 1 <= len(lengths) <= 3 or min(lengths) < (what == "block"):
-        raise ValueError(f"a {what} must be one to three positive integers, not {given}")
+        raise ValueError(f"{refusal}{given}")
     return lengths + (1,) * (3 - len(lengths))
 
 

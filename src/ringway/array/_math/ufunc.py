@@ -75,7 +75,10 @@ class ufunc:
         key: tuple[Any, ...] = tuple(
             [a._layout if isinstance(a, ndarray) else type(a) for a in args]
         )
-        if options:  # A dtype equals Python's `float`, which means more on some devices.
+        if options:
+            if unknown := options.keys() - {"dtype", "casting", "order"}:
+                raise TypeError(f"{self.__name__} takes no argument {unknown.pop()!r}")
+            # A dtype equals Python's `float`, which means more on some devices.
             key += (*options.items(), type(options.get("dtype")))
         run = self._runs.get(key)
         if run is None:
@@ -154,16 +157,9 @@ class ufunc:
         return tuple(results) if self.nout > 1 else results[0]
 
     def _prepare(
-        self,
-        args: Sequence[Any],
-        dtype: Any = None,
-        casting: str = "same_kind",
-        order: str = "K",
-        **others: Any,
+        self, args: Sequence[Any], dtype: Any = None, casting: str = "same_kind", order: str = "K"
     ) -> Run:
         """What to call for all arguments with the layouts and types of these."""
-        if others:
-            raise TypeError(f"{self.__name__} takes no argument {next(iter(others))!r}")
         return self._compiled(args, self._loop(args, dtype, casting), order)
 
     def _loop(self, args: Sequence[Any], dtype: Any, casting: str) -> list[DType]:

@@ -30,7 +30,7 @@ def export(a: ndarray, stream: Any, max_version: Any, dl_device: Any, copy: bool
     if dl_device is None or tuple(dl_device) != (DeviceType.CPU, 0):
         raise BufferError(
             f"an array on {a._context} can be exported only to the CPU, as with "
-            f'from_dlpack(a, device="cpu"), not to DLPack\'s device {dl_device or "OpenCL"}'
+            f'numpy.from_dlpack(a, device="cpu"), not to DLPack\'s device {dl_device or "OpenCL"}'
         )
     if copy is False:
         raise NeedsCopy(f"copy=False was given, but an array leaves {a._context} only as a copy")
