@@ -1,5 +1,6 @@
 """What needs a process of its own."""
 
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -151,3 +152,33 @@ def test_the_cache_drops_what_was_used_longest_ago_and_nothing_else(cache, monke
     monkeypatch.setattr(binaries, "_TRIM_EVERY", 1)
     binaries.store("new", b"")
     assert {path.name for path in cache.iterdir()} == {names[0], names[3], "notes.kernel", "new"}
+
+
+CORES = """
+import os, ringway.array as cp
+from ringway._drivers import pinning
+{first}
+allowed, before = os.sched_getaffinity(0), pinning.threads()
+cp.Device()
+assert os.sched_getaffinity(0) == allowed
+print(sorted(sorted(os.sched_getaffinity(thread)) for thread in pinning.threads() - before))
+"""
+
+
+@pytest.mark.skipif(
+    not 1 < len(os.sched_getaffinity(0)) == os.cpu_count(), reason="it needs all of several cores"
+)
+def test_pocls_threads_get_a_core_each_unless_the_user_has_chosen():
+    def cores(first="", **env):
+        pocl = "/etc/OpenCL/vendors/pocl.icd"
+        return json.loads(
+            python("-c", CORES.format(first=first), OCL_ICD_VENDORS=pocl, **env).stdout
+        )
+
+    every = sorted(os.sched_getaffinity(0))
+    if len(free := cores(POCL_AFFINITY="0")) != len(every):
+        pytest.skip("PoCL uses fewer threads than there are cores")
+    assert free == [every] * len(every)
+    assert cores() == [[core] for core in every]
+    assert cores(POCL_MAX_PTHREAD_COUNT="1", POCL_CPU_MAX_CU_COUNT="1") == [every]
+    assert {*map(tuple, cores("os.sched_setaffinity(0, {1})"))} == {(1,)}

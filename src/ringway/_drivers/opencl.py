@@ -17,7 +17,7 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 import pyopencl as cl
 from pyopencl import _cl
 
-from ringway._drivers import binaries
+from ringway._drivers import binaries, pinning
 from ringway._drivers.contract import Abilities, Buffer, CompileError, DeviceError
 
 _KINDS = {"cpu": cl.device_type.CPU, "gpu": cl.device_type.GPU}
@@ -58,10 +58,14 @@ def devices() -> list[cl.Device]:
 @functools.cache
 def _devices() -> list[cl.Device]:
     found: list[cl.Device] = []
+    before = pinning.threads()
     with contextlib.suppress(cl.Error):  # With no driver, or no device, OpenCL reports an error.
         for platform in cl.get_platforms():
             with contextlib.suppress(cl.Error):
                 found += [d for d in platform.get_devices() if d.available and d.compiler_available]
+    for device in found:
+        if device.platform.name == "Portable Computing Language" and _kind(device) == "cpu":
+            pinning.spread(pinning.threads() - before, device.max_compute_units)
     return sorted(found, key=lambda device: ("gpu", "accelerator", "cpu").index(_kind(device)))
 
 
