@@ -49,5 +49,6 @@ if sys.argv[1] == "cupy":  # SciPy hands CuPy's arrays to cupyx.scipy.signal, wh
 for name, case in CASES.items():
     for ours, theirs in zip(case(cp.asarray(X), cp.asarray(Y)), case(X, Y), strict=True):
         assert isinstance(ours, cp.ndarray), (name, type(ours))
+        theirs = theirs.astype(ours._context.implied(theirs.dtype))  # It may have no float64.
         np.testing.assert_allclose(ours.get(), theirs, 1e-3, 1e-3, err_msg=name, strict=True)
     print(name, "agrees")
