@@ -56,8 +56,7 @@ def test_a_row_says_whether_its_target_was_met_and_the_report_repeats_it(bench, 
     ]
     kept = {r.operation.case: r.status for r in map(records.load, tmp_path.glob("*.json"))}
     assert kept == {"add": "reached", "hopeless": "missed", "aimless": "reached"}
-    flags = [f"--results={tmp_path}", f"--output={tmp_path / 'page.html'}"]
-    report = CliRunner().invoke(app, ["report", *flags]).stdout
+    report = CliRunner().invoke(app, ["report", f"--results={tmp_path}"]).stdout
     assert report.index("add") < report.index("hopeless") < report.index("NO")
 
 

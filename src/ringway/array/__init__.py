@@ -22,6 +22,7 @@ from ringway.array._reductions import *
 from ringway.array._sorting import *
 from ringway.array._standard import *
 from ringway.array._statistics import *
+from ringway.array.exceptions import *
 
 # Libraries compare it with CuPy's releases, so it names the one whose API this follows.
 __version__ = "14.3.0+ringway"

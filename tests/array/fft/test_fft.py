@@ -76,7 +76,7 @@ def test_one_axis(name, data):
 
 @pytest.mark.broad
 @pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
-@settings(max_examples=3)
+@FEW
 @given(data=st.data())
 def test_several_axes_of_a_view(name, data):
     a = data.draw(views(shapes(2, 3, 2, 4), input_of(name)))
@@ -94,7 +94,7 @@ def test_several_axes_of_a_view(name, data):
         agree(f"fft.{name}2", a)
 
 
-@pytest.mark.parametrize("n", [2400, 1031])
+@pytest.mark.parametrize("n", [2400, 2401, 1031])
 def test_real_forms_across_passes(n):
     a = sample(n)
     spectrum = cp.fft.rfft(cp.asarray(a))

@@ -1,14 +1,6 @@
 """Names that NumPy 2 has dropped and CuPy keeps."""
 
 import numpy as np
-from numpy.exceptions import (
-    AxisError,
-    ComplexWarning,
-    ModuleDeprecationWarning,
-    RankWarning,
-    TooHardError,
-    VisibleDeprecationWarning,
-)
 
 from ringway.array._math.calculus import trapezoid as trapz
 
@@ -18,15 +10,9 @@ __all__ = [
     "NZERO",
     "PINF",
     "PZERO",
-    "AxisError",
-    "ComplexWarning",
     "Inf",
     "Infinity",
-    "ModuleDeprecationWarning",
     "NaN",
-    "RankWarning",
-    "TooHardError",
-    "VisibleDeprecationWarning",
     "cfloat",
     "complex_",
     "float_",
