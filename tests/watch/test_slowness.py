@@ -123,6 +123,7 @@ def test_suspending_the_whole_job(jobs, who):
 def test_ranks_finish_at_different_times(jobs, ending):
     source = f"""
         pair = dist.new_group([1, 2])
+        dist.barrier()  # The pair meets through rank 0's store, which must last that long.
         dist.send(x, 2) if rank == 0 else time.sleep(2.5)
         if rank == 2:
             dist.recv(x, 0)
